@@ -100,4 +100,4 @@ def test_a_fault_in_libsvm_is_named(line, message, written, small_blocks):
 
 def test_a_table_with_times_is_not_taken_for_libsvm(written):
     table = read_table(written("".join(f"{i % 2} {10 + i % 3}:30 {'ab'[i % 2]}\n" for i in range(30))))
-    assert table.schema.columns[1].levels == ("10:30", "11:30", "12:30")
+    assert table.X[:3, 1].tolist() == [10.5, 11.5, 12.5]

@@ -128,7 +128,7 @@ def test_what_a_format_cannot_express_is_refused(tmp_path):
     path = str(tmp_path / "m")
     with pytest.raises(ValueError, match="only SVMs, and this is fisher"):
         to_libsvm.write(model_of("fisher", {}, NUMBERS, "two"), path)
-    with pytest.raises(ValueError, match="categories or dates: 'colour', 'day'"):
+    with pytest.raises(ValueError, match="categories, dates or times: 'colour', 'day'"):
         to_libsvm.write(model_of("svm", {}, FRAME, "two"), path)
     precomputed = Model.of(estimator_for("svm", kernel="precomputed").fit(np.eye(36), LABELS))
     for write in to_libsvm.write, to_onnx.write:

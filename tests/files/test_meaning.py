@@ -100,6 +100,61 @@ def test_times_and_zones_count(table_with):
     assert_allclose(table_with(cells).X[:, 0], [1.25, 1.75, 1.5, 1])
 
 
+@pytest.mark.parametrize("cells", [["06:30", "18:00", "0:15", "?"], ["6:30 AM", "6:00pm", "12:15:00 am", ""]])
+def test_clock_times_become_hours(cells, table_with):
+    table = table_with(cells)
+    assert table.schema.columns[0].kind == "time"
+    assert_array_equal(table.X[:, 0], [6.5, 18, 0.25, nan])
+
+
+def test_minutes_among_hours_are_refused(table_with):
+    with pytest.raises(ValueError, match="mix minutes:seconds"):
+        table_with(["59:30", "1:02:03", "48:10"])
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+@pytest.mark.parametrize(
+    ("name", "codes"),
+    [
+        ("area", ["10115", "80331", "01067"]),
+        ("Zip", [10115, 80331, 1067]),
+        ("postalCode", [1010, 8010, 5020]),
+        ("store_id", [7, 12, 3]),
+    ],
+)
+def test_codes_are_categories(name, codes, is_large, table_with, request):
+    if is_large:
+        request.getfixturevalue("small_blocks")
+    cells = [*codes[:2] * 200, *codes * 9]
+    table = table_with(cells, name)
+    assert sorted(table.schema.columns[0].levels) == sorted(map(str, codes))
+    assert f"as categories (--number undoes that): '{name}'" in table.notes[0]
+    assert table_with(cells, name, number=name).schema.columns[0].kind == "number"
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [("lines of code", [10, 20, 35]), ("hour", ["07", "12", "23"]), ("dose", ["005", "12", "7"])],
+)
+def test_quantities_that_only_resemble_codes_stay_numbers(name, cells, table_with):
+    assert table_with(cells * 9, name).schema.columns[0].kind == "number"
+
+
+def test_serial_numbers_with_no_header_are_left_out(written):
+    random = rng(0)
+    rows = np.c_[
+        random.integers(1, 3, 60), random.integers(526_000, 535_000, 60), random.integers(0, 900_000, 60)
+    ]
+    assert read_table(written(np.c_[rows, np.arange(60) % 2].tolist())).left_out == {"column_2": "identifier"}
+
+
+def test_a_recoded_target_and_a_stand_in_for_missing_are_pointed_out(table_with):
+    assert "giving the target exactly" in table_with([3, 8] * 30).notes[0]
+    assert not table_with([3, 8] * 30 + [8]).notes
+    assert "-999 stands far below" in table_with([1.5, -999, 20] * 20).notes[0]
+    assert not table_with([-700.5, -999, 20] * 20).notes
+
+
 def test_day_or_month_first_is_never_guessed(table_with):
     cells = ["01/02/1970", "02/01/1970", "01/01/1970", "03/01/1970"]
     with pytest.raises(ValueError, match=r"'01/02/1970'.*--dates"):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.preparation.columns import Column
+from separatrix.preparation.columns import KINDS, Column
 from separatrix.preparation.encoding import UNSEEN
 from separatrix.preparation.model import Model
 from separatrix.solvers.result import Convergence
@@ -83,9 +83,7 @@ def _check_table(model: Model) -> None:
     _require(schema.index_base in (None, 0, 1) and schema.decimal in ("", ".", ","), "spelling")
     texts = [schema.target, *schema.names, *schema.missing]
     for column in schema.columns:
-        _require(
-            isinstance(column, Column) and column.kind in ("number", "date", "category"), "list of columns"
-        )
+        _require(isinstance(column, Column) and column.kind in KINDS, "list of columns")
         texts += [column.name, column.spelling, *column.levels]
     _require(all(isinstance(text, str) for text in texts), "list of names")
     categories = {j: column for j, column in enumerate(schema.columns) if column.kind == "category"}

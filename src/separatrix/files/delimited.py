@@ -27,8 +27,9 @@ from separatrix.preparation.sheet import Sheet, matches
 _SEPARATORS = "\t;|, "  # The first wins a tie. A space stands for any run of spaces and tabs.
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _WORTH_TYPING = 1 << 20  # Bytes.
-_WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})?")
-_SURELY_DECIMAL = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))([eE][+-]?\d+)?")  # Unlike 1.234.
+_FEWEST_SAMPLED = 20  # Rows, however long.
+_WHOLE = r"^(0|-?[1-9][0-9]{0,17})$"
+_SURELY_DECIMAL = r"^-?(0\.\d+|\d+\.(\d\d?|\d{4,}))([eE][+-]?\d+)?$"  # Unlike 1.234.
 _UNPRINTABLE = re.compile(rb"[\x00\x02-\x08\x0e-\x1a]")
 _UNSPLIT = re.compile(r"[\t;|,]|\d ")
 
@@ -61,7 +62,8 @@ class _Dialect:
 def read_delimited(blocks: Iterator[bytes], hints: Hints, notes: Notes) -> Iterator[Sheet]:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
     first = next(blocks, b"")
-    lines = list(islice(io.BytesIO(first), (hints.skip or 0) + SAMPLE_ROWS))
+    n_sampled = min(SAMPLE_ROWS, max(_FEWEST_SAMPLED, first.count(b"\n", 0, 1 << 20)))
+    lines = list(islice(io.BytesIO(first), (hints.skip or 0) + n_sampled))
     texts = [line.decode() for line in lines]
     if len(_UNPRINTABLE.findall(first[:1000])) > 0.05 * len(first[:1000]):
         raise ValueError(
@@ -72,7 +74,7 @@ def read_delimited(blocks: Iterator[bytes], hints: Hints, notes: Notes) -> Itera
     layout = find_layout(sample, hints, notes)
     first = first[sum(map(len, lines[: offsets[min(layout.start, len(sample))]])) :]
     row = layout.start + 1
-    as_text = dict.fromkeys(layout.names, pl.String)
+    as_text = dict.fromkeys(layout.names, pl.String())
     as_numbers: dict[str, Any] = {}
     if len(first) > _WORTH_TYPING and not hints.verbatim:
         as_numbers = _plain_numbers(sample[layout.start :], layout.names)
@@ -91,14 +93,23 @@ def read_delimited(blocks: Iterator[bytes], hints: Hints, notes: Notes) -> Itera
 
 def _plain_numbers(sample: list[list[str]], names: list[str]) -> dict[str, Any]:
     """The columns that can be parsed as they are read, which spares holding their text."""
-    types: dict[str, Any] = {}
-    rows = [row for row in sample[:100] if len(row) == len(names)]
-    for name, cells in zip(names, zip(*rows, strict=True), strict=False):
-        if all(map(_WHOLE.fullmatch, cells)) and any(cells):
-            types[name] = pl.Int64
-        elif any(map(_SURELY_DECIMAL.fullmatch, cells)) and all(NUMBER.fullmatch(c) for c in cells if c):
-            types[name] = pl.Float64
-    return types
+    cells = pl.Series([cell for row in sample[:100] if len(row) == len(names) for cell in row], dtype=str)
+
+    def grid(values: pl.Series) -> Any:
+        return values.to_numpy().reshape(-1, len(names))
+
+    lengths = grid(cells.str.len_bytes())
+    is_whole, is_number = (
+        (grid(cells.str.contains(pattern)) | (lengths == 0)).all(axis=0)
+        for pattern in (_WHOLE, f"^(?:{NUMBER.pattern})$")
+    )
+    # Numbers of one length may be codes, and a later one's leading zero would show it.
+    longest = lengths.max(axis=0, initial=0)
+    is_whole &= (longest > 0) & ((longest < 3) | ((lengths > 0) & (lengths < longest)).any(axis=0))
+    is_decimal = is_number & grid(cells.str.contains(_SURELY_DECIMAL)).any(axis=0)
+    return {
+        names[j]: pl.Int64() if is_whole[j] else pl.Float64() for j in (is_whole | is_decimal).nonzero()[0]
+    }
 
 
 def _parses(cells: pl.Series, dtype: Any) -> bool:
@@ -109,7 +120,7 @@ def _dialect(lines: list[str], hints: Hints) -> _Dialect:
     lines = lines[: 60 if sum(map(len, lines[:60])) < 200_000 else 8]
     text = "".join(lines)
     n_single, n_double = (
-        len(re.findall(rf"(?m)(^|[\t;|,]) ?{q}[^{q}\n]*{q}(?=[\t;|, ]|$)", text)) for q in "'\""
+        len(re.findall(rf"(?m)(^|[\t;|,]) ?{q}[^{q}\n]*{q}(?=[\t;|, ]|$)", text * (q in text))) for q in "'\""
     )
     quote = "'" if n_single > n_double and 2 * n_single >= len(lines) else '"'
     if hints.separator is not None:
@@ -119,7 +130,8 @@ def _dialect(lines: list[str], hints: Hints) -> _Dialect:
         return _Dialect(separator, quote)
     if len(hints.names) <= 3 and lines and matches(hints.names, [lines[0].strip()]):
         return _Dialect("\t", quote)  # There is one column, and its commas are decimal.
-    return max((_Dialect(separator, quote) for separator in _SEPARATORS), key=lambda each: _fit(each, lines))
+    present = [separator for separator in _SEPARATORS if separator in text or separator == "\t"]
+    return max((_Dialect(separator, quote) for separator in present), key=lambda each: _fit(each, lines))
 
 
 def _fit(dialect: _Dialect, lines: list[str]) -> float:

@@ -5,6 +5,7 @@ and for each column's extremes, so that nothing rare is missed. A second pass co
 the rows. Only the medians that fill missing numbers come from the sample alone.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -162,7 +163,7 @@ def read_large(source: str, choices: Choices, estimator: Any, scale: bool | None
     lone = reader.classes[counts == 1]
     notes.count("Found", len(lone), "label", "on one row only, perhaps mistyped", map(quoted, lone))
     # The sample's own counts of cells would mislead, and the second pass has made them for all the rows.
-    said = [note for note in sample.notes if note.startswith(("Left out", "Merged"))]
+    said = [note for note in sample.notes if re.match(r"Left out|Merged|\w+ \S+ columns? ", note)]
     return LargeTable(replace(sample, notes=(*said, *notes)), preparation, X, y, counts)
 
 

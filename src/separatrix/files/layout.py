@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from separatrix.preparation.dates import DATE
+from separatrix.preparation.dates import DATE, TIME
 from separatrix.preparation.levels import MISSING, blanks
 from separatrix.preparation.notes import Notes, quoted
 from separatrix.preparation.sheet import Sheet, distinct_names, name_key
@@ -17,7 +17,7 @@ from separatrix.preparation.sheet import Sheet, distinct_names, name_key
 SAMPLE_ROWS = 300
 
 NUMBER = re.compile(r"[(+\-\u2212$€£¥]{0,2}[.,]?\d+([.,]\d*)*([eE][+-]?\d+)?[)%€-]?")
-_DATE = re.compile(DATE)
+_DATE, _TIME = re.compile(DATE), re.compile(TIME)
 _BLANKS = blanks(MISSING)
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt):?")
 _DEEPEST_HEADER = 50
@@ -110,7 +110,7 @@ def _header(row: Sequence[str], index: int, body: Sequence[Sequence[str]], width
 
 
 def _is_value(cell: str) -> bool:
-    return bool(NUMBER.fullmatch(cell) or _DATE.match(cell))
+    return bool(NUMBER.fullmatch(cell) or _DATE.match(cell) or _TIME.match(cell))
 
 
 class _Judge:
@@ -132,6 +132,7 @@ class _Judge:
                 self._levels[j] = counts
 
     def is_known(self, row: Sequence[str]) -> bool:
+        row = row[:1000]
         n_known = len(self._names.intersection(map(name_key, row))) if self._names else 0
         return n_known > 0 and 2 * n_known >= min(len(self._names), len(row))
 

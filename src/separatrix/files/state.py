@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import fields
+from functools import cache
 from importlib import import_module
 from inspect import signature
 from types import UnionType
@@ -36,26 +37,28 @@ _NUMBERS = (
 _ALIGNMENT = 64
 
 
+@cache
 def _record_class(name: str) -> Any:
     return getattr(import_module(f"separatrix.{RECORDS[name]}"), name)
 
 
 def _record(kind: Any, values: dict[str, Any]) -> Any:
-    for field in fields(kind):
-        if field.name in values and not _has_type(values[field.name], field.type):
-            raise ValueError(f"{kind.__name__}.{field.name} is a {type(values[field.name]).__name__}")
+    for name, types in _field_types(kind):
+        if name in values and not isinstance(values[name], types):
+            raise ValueError(f"{kind.__name__}.{name} is a {type(values[name]).__name__}")
     return kind(**values)
 
 
-def _has_type(value: Any, annotation: Any) -> bool:
+@cache
+def _field_types(kind: Any) -> list[tuple[str, Any]]:
+    return [(field.name, _types(field.type)) for field in fields(kind)]
+
+
+def _types(annotation: Any) -> Any:
     if get_origin(annotation) in (Union, UnionType):
-        return any(_has_type(value, each) for each in get_args(annotation))
+        return tuple(map(_types, get_args(annotation)))
     kind = get_origin(annotation) or annotation
-    return (
-        kind is Any
-        or not isinstance(kind, type)
-        or isinstance(value, (int, float) if kind is float else kind)
-    )
+    return object if kind is Any or not isinstance(kind, type) else (int, float) if kind is float else kind
 
 
 def _estimator_class(name: str) -> Any:
@@ -117,8 +120,7 @@ class Packer:
             return self._array(np.asarray(value), where)
         raise ValueError(
             f"Can't save {where}, which is a {name}. A model file holds separatrix's own estimators and "
-            "their "
-            "data, and never code."
+            "their data, and never code."
         )
 
     def _named(self, values: dict[str, Any]) -> dict[str, Any]:
@@ -149,10 +151,12 @@ class Unpacker:
 
     def unpack(self, tree: Any) -> Any:
         match tree:
+            case str() | int() | float() | None:
+                return tree
             case list():
                 return [self.unpack(item) for item in tree]
-            case None | bool() | int() | float() | str():
-                return tree
+            case {"record": str(name), "fields": dict(values)} if name in RECORDS:
+                return _record(_record_class(name), self._named(values))
             case {"float": "inf" | "-inf" | "nan" as text}:
                 return float(text)
             case {"tuple": list(items)}:
@@ -184,8 +188,6 @@ class Unpacker:
                 return generator
             case {"splitter": str(name), "parameters": dict(given)} if _splitter_class(name):
                 return _splitter_class(name)(**self._named(given))
-            case {"record": str(name), "fields": dict(values)} if name in RECORDS:
-                return _record(_record_class(name), self._named(values))
             case {"estimator": str(name), "parameters": dict(given), "state": dict(state)} if (
                 _estimator_class(name)
             ):

@@ -20,6 +20,8 @@ Source: TypeAlias = str | os.PathLike[str]
 BLOCK_BYTES = 8 << 20
 LONGEST_ROW = 256 << 20
 
+_LONG_LINE = 4096
+
 
 @contextmanager
 def reading(source: Source) -> Iterator[Any]:
@@ -55,6 +57,9 @@ def _as_utf8(stream: Any, encoding: str | None, notes: Notes) -> Iterator[bytes]
     try:
         while chunk := stream.read(BLOCK_BYTES):
             chunk += stream.readline(BLOCK_BYTES)
+            # Each block costs something for each column, so a wide table has larger ones.
+            if n_more := min(7, (len(chunk) - chunk.rfind(b"\n", 0, -1)) // _LONG_LINE):
+                chunk += stream.read(n_more * BLOCK_BYTES) + stream.readline(BLOCK_BYTES)
             if encoding is None and chunk.isascii():  # So far, every candidate reads it alike.
                 yield chunk
                 continue

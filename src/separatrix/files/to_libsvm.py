@@ -38,7 +38,9 @@ def write(model: Model, path: str) -> tuple[list[str], list[str]]:
             f"LIBSVM's format holds only SVMs, and this is {method_of(estimator)}. Use --to onnx."
         )
     if others := [quoted(column.name) for column in schema.columns if column.kind != "number"]:
-        raise ValueError(f"LIBSVM's tools can't encode categories or dates: {listed(others)}. Use --to onnx.")
+        raise ValueError(
+            f"LIBSVM's tools can't encode categories, dates or times: {listed(others)}. Use --to onnx."
+        )
     machine = _from_pairs(estimator) if hasattr(estimator, "kernel") else _from_planes(estimator)
     base = 1 if schema.index_base is None else schema.index_base
     labels, notes = _labels(model.classes_)

@@ -26,8 +26,9 @@ def write(model: Model, path: str) -> tuple[list[str], list[str]]:
         X = _standardised(graph, model, graph.input("X", TensorProto.DOUBLE, schema.width), slice(None))
         names = listed(quoted(schema.name(j)) for j in range(schema.width))
         notes = [f"The input X has shape [rows, {schema.width}], of doubles, with the columns {names}"]
-    if dates := [quoted(column.name) for column in schema.columns if column.kind == "date"]:
-        notes.append(f"Give dates as days since 1970-01-01 UTC: {listed(dates)}")
+    for kind, form in ("date", "days since 1970-01-01 UTC"), ("time", "hours"):
+        if own := [quoted(column.name) for column in schema.columns if column.kind == kind]:
+            notes.append(f"Give {kind}s as {form}: {listed(own)}")
     scores, probabilities = scores_and_probabilities(graph, model.estimator, X)
     labels = classes if classes.dtype.kind in "iufb" else np.array(list(map(str, classes)), dtype=object)
     winners = graph.op("Gather", labels, graph.op("ArgMax", scores, axis=1, keepdims=0))

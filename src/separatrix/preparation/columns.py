@@ -1,23 +1,34 @@
-"""What one column is: numbers, dates, a category, or something that a model must not see."""
+"""What one column is: numbers, dates, times, a category, or something that a model must not see."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from separatrix.matrix.types import Array
-from separatrix.preparation.dates import read_dates
-from separatrix.preparation.levels import Spellings, levels_of, positions, spellings
+from separatrix.preparation.dates import read_dates, read_times
+from separatrix.preparation.levels import Spellings, blanks, key, levels_of, positions, spellings
 from separatrix.preparation.notes import Notes, quoted
 from separatrix.preparation.numbers import Reading, read_numbers
 from separatrix.preparation.sheet import placeholder
 
 MOST_LEVELS = 1_000  # A column with more is left out, unless the user calls it a category.
 
+KINDS = "number", "date", "time", "category"
+
 _SAMPLE = 2_000
+_SIGNS = {
+    "number": re.compile(r"^\W*+\d[\d.,'\u2019\s]*+([eE][+-]?\d+)?(\W*|°?[^\W\d]\S*)$"),
+    "date": re.compile(r"\d[-/., ]+\d|\d[-/. ][^\W\d]+[-/., ]+\d"),
+    "time": re.compile(r"^\s*\d+:\d"),
+}
 _SURE_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^unnamed: 0$|^row[\W_]?names?$)|[a-z]I[Dd]$")
+_CODE_NAME = re.compile(
+    r"(?i:(^|[\W_])(zip|plz|fips|sku|(zip|post|postal|pin)[\W_]?code|postleitzahl)$|(?<![\W_]of)[\W_]code$)"
+    r"|[a-z](?<!Of)(Code|Zip)$"
+)
 _LIKELY_NAME = re.compile(
     r"(?i)^(index|idx|row|obs|case|#|record|serial|patient|subject|participant|customer|client|account"
     r"|invoice|ticket|phone)$|(^|[\W_])(no|nr|number|code|key)\.?$|id$"
@@ -30,7 +41,7 @@ class Column:
 
     Attributes
     ----------
-    kind : "number", "date" or "category".
+    kind : one of `KINDS`.
     spelling : the unit written beside numbers, or the order of day, month and year in dates.
     levels : a category's levels, sorted.
     """
@@ -45,7 +56,7 @@ class Column:
 class Conventions:
     """How a table writes things: its words for a missing value, its decimal mark, its order in dates."""
 
-    missing: Collection[str]
+    missing: tuple[str, ...]
     decimal: str = ""
     dates: str = ""
     exact: bool = False  # Whether levels that differ by case are different levels.
@@ -58,35 +69,64 @@ def read_column(
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
         return "neither text nor numbers"
     cells = cells.dt.total_microseconds() / 1e6 if cells.dtype == pl.Duration else cells
-    for guess in ("number", "date"):
-        if kind == guess or (kind is None and _is_worth_trying(guess, cells, conventions)):
-            reading = read_as(guess, cells, conventions)
-            if kind == guess or _is_mostly_numbers(reading, cells):
-                report_strays(reading, guess, cells, rows, notes)
-                return Column(cells.name, guess, reading.spelling), reading.values
+    is_code = False
+    for guess in [kind] if kind else _guesses(cells, conventions):
+        if guess == "category":
+            break
+        reading = read_as(guess, cells, conventions)
+        if kind or _is_mostly_numbers(reading, cells):
+            if is_code := not kind and guess == "number" and _holds_codes(cells, reading):
+                break
+            report_strays(reading, guess, cells, rows, notes)
+            return Column(cells.name, guess, reading.spelling), reading.values
+    if kind is None and len(cells) > 5 * MOST_LEVELS and cells.n_unique() > 5 * MOST_LEVELS:
+        return "identifier" if is_code else "identifier or free text"
     found = spellings(cells)
-    if kind is None and len(found.texts) > 20 * MOST_LEVELS:
-        return "identifier or free text"
     levels = levels_of(found, conventions.missing, conventions.exact)
     report_merged(levels, cells.name, notes)
     column = Column(cells.name, "category", levels=tuple(levels))
-    return column, positions(found, column.levels, conventions.missing, conventions.exact)
+    values = positions(found, column.levels, conventions.missing, conventions.exact)
+    if is_code and len(levels) > 2 and not _text_leak(column, values):
+        after = "of numbers as codes, and so as categories (--number undoes that)"
+        notes.count("Took", 1, "column", after, [quoted(cells.name)])
+    return column, values
 
 
-def _is_worth_trying(kind: str, cells: pl.Series, conventions: Conventions) -> bool:
-    """A long column is not read as numbers or dates if a sample of it has many words and none of those."""
+def _guesses(cells: pl.Series, conventions: Conventions) -> Iterable[str]:
+    """The kinds that are worth reading the whole column as, since some cell of a sample looks like one."""
+    if cells.dtype.is_numeric():
+        return ["number"]
     if cells.dtype in (pl.Date, pl.Datetime):
-        return kind == "date"
-    if cells.dtype.is_numeric() or len(cells) < 10 * _SAMPLE:
+        return ["date"]
+    filled = cells.drop_nulls()
+    texts = set((filled.sample(_SAMPLE, seed=0) if len(filled) > _SAMPLE else filled).cast(str).to_list())
+    if len(filled) > _SAMPLE and all(key(text) in blanks(conventions.missing) for text in texts):
+        return _SIGNS
+    return (kind for kind, sign in _SIGNS.items() if any(map(sign.search, texts)))
+
+
+def _holds_codes(cells: pl.Series, reading: Reading) -> bool:
+    """Whether whole numbers name things, as postcodes do: by the column's name, or by zeros in front."""
+    if reading.spelling or not _are_whole(reading.values):
+        return False
+    if _CODE_NAME.search(cells.name) or _SURE_NAME.search(cells.name):
         return True
-    sample = cells.sample(_SAMPLE, seed=0)
-    reading = read_as(kind, sample, Conventions(conventions.missing, conventions.decimal or ".", "dmy"))
-    return len(reading.strays) < _SAMPLE / 10 or not np.isnan(reading.values).all()
+    if cells.dtype != pl.String or (is_padded := cells.str.contains(r"^\s*0\d\d+\s*$")).sum() <= 2:
+        return False
+    lengths = cells.str.strip_chars().str.len_bytes()
+    n_alike = (lengths == lengths.filter(is_padded)[0]).sum()
+    return bool(n_alike >= 0.9 * np.count_nonzero(~np.isnan(reading.values)))
+
+
+def _are_whole(values: Array) -> bool:
+    return not (values[0] % 1 > 0 or (np.floor(values) < values).any())
 
 
 def read_as(kind: str, cells: pl.Series, conventions: Conventions, unit: str | None = None) -> Reading:
     if kind == "date":
         return read_dates(cells, conventions.missing, conventions.dates)
+    if kind == "time":
+        return read_times(cells, conventions.missing)
     return read_numbers(cells, conventions.decimal, conventions.missing, unit)
 
 
@@ -104,9 +144,10 @@ def _is_mostly_numbers(reading: Reading, cells: pl.Series) -> bool:
 
 
 def report_strays(reading: Reading, kind: str, cells: pl.Series, rows: Array, notes: Notes) -> None:
-    examples = (f"row {rows[i]} {quoted(cells[int(i)])}" for i in reading.strays)
-    after = f"with no {kind} in column {quoted(cells.name)} as missing"
-    notes.count("Took", len(reading.strays), "cell", after, examples)
+    if len(reading.strays):
+        examples = (f"row {rows[i]} {quoted(cells[int(i)])}" for i in reading.strays)
+        after = f"with no {kind} in column {quoted(cells.name)} as missing"
+        notes.count("Took", len(reading.strays), "cell", after, examples)
 
 
 def report_merged(levels: dict[str, list[str]], name: str, notes: Notes) -> None:
@@ -130,45 +171,58 @@ def emptiness(values: Array) -> str:
 def leak(column: Column, values: Array, is_first: bool, has_header: bool) -> str:
     """Why a column only names its rows, so that a model would learn it by heart; "" if it doesn't."""
     if column.kind == "category":
-        return _text_leak(column, values[~np.isnan(values)].astype(np.intp))
-    if column.kind == "date" or column.spelling or (values[:100] % 1 > 0).any():
+        return _text_leak(column, values)
+    if column.kind != "number" or column.spelling or not _are_whole(values):
         return ""
     values = values[~np.isnan(values)]
-    if (values % 1).any():
+    n_rows = len(values)
+    if _SURE_NAME.search(column.name) and _are_many(len(np.unique(values)), n_rows):
+        return "identifier"
+    if n_rows < 10 or np.ptp(values) < n_rows / 4 or (n_distinct := len(np.unique(values))) <= n_rows / 4:
         return ""
-    n_rows, n_distinct = len(values), len(np.unique(values))
-    steps = np.diff(values)
-    is_unique = n_distinct == n_rows
+    steps, is_unique = np.diff(values), n_distinct == n_rows
     # A counter may start again in each class, and its rows may have been shuffled since.
-    is_counting = np.mean(np.abs(steps) == 1) >= 0.9 and abs(np.sign(steps).mean()) >= 0.8
+    is_counting = (
+        np.count_nonzero(np.abs(steps) == 1) >= 0.9 * len(steps) and abs(np.sign(steps).mean()) >= 0.8
+    )
     is_counting |= n_rows >= 20 and is_unique and np.ptp(steps) == 0  # In threes, say.
-    is_permutation = is_unique and np.ptp(values) == n_rows - 1
-    if n_rows >= 10 and n_distinct > n_rows / 4 and (is_counting or is_permutation):
+    if is_counting or (is_unique and np.ptp(values) == n_rows - 1):
         return "row numbers"
-    is_nearly_unique = n_rows >= 10 and n_distinct > 0.9 * n_rows
-    is_identifier = (
-        (bool(_SURE_NAME.search(column.name)) and (is_unique or n_distinct > max(20, n_rows / 20)))
-        or (bool(_LIKELY_NAME.search(column.name)) and is_nearly_unique and _is_code(column.name, values))
+    is_identifier = n_distinct > 0.9 * n_rows and (
+        (bool(_LIKELY_NAME.search(column.name)) and _suits_its_name(column.name, values))
         or (is_first and n_rows >= 20 and bool((steps > 0).all()))
-        or (column.name == placeholder(0) and is_nearly_unique and (has_header or values.min() >= 10_000))
+        or (column.name == placeholder(0) and (has_header or values.min() >= 10_000))
+        or (not has_header and n_rows >= 20 and _are_serial(values))
     )
     return "identifier" if is_identifier else ""
 
 
-def _is_code(name: str, values: Array) -> bool:
-    """A name that ends in "id" may be "custid" or "paid": codes have one length, or run in order."""
+def _are_many(n_distinct: int, n_rows: int) -> bool:
+    """Whether a column called "id" names rows or small groups of them, and not sites or kinds."""
+    return n_distinct == n_rows or n_distinct > max(20, n_rows / 20)
+
+
+def _suits_its_name(name: str, values: Array) -> bool:
+    """A name that ends in "id" may be "custid" or "paid": identifiers have one length, or run in order."""
     has_one_length = values.min() > 0 and np.ptp(np.floor(np.log10(values))) == 0
     return not name.lower().endswith("id") or has_one_length or bool((np.diff(values) >= 0).all())
 
 
-def _text_leak(column: Column, codes: Array) -> str:
+def _are_serial(values: Array) -> bool:
+    """Long numbers that were handed out in turn begin alike. Those of ten digits may be Unix times."""
+    low, high = np.quantile(values, [0.25, 0.75])
+    return bool(2e5 < low < 1e9 and high - low < 0.02 * low)
+
+
+def _text_leak(column: Column, values: Array) -> str:
+    codes = values[values >= 0].astype(np.intp)
     n_rows, n_levels = len(codes), len(column.levels)
     n_lone = np.count_nonzero(np.bincount(codes) == 1)
-    n_words = np.mean([len(level.split()) for level in column.levels])
+    n_words = sum(len(level.split()) for level in column.levels) / n_levels
     if n_words >= 4 and n_levels > 5 and n_lone >= n_levels / 4:
         return "free text"
     if n_levels == n_rows > 4 or n_levels > max(10, n_rows / 2):
         return "identifier"
-    if _SURE_NAME.search(column.name) and n_levels > max(20, n_rows / 20):
+    if _SURE_NAME.search(column.name) and _are_many(n_levels, n_rows):
         return "identifier"
     return f"over {MOST_LEVELS:,} levels" if n_levels > MOST_LEVELS else ""

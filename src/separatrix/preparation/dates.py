@@ -1,6 +1,4 @@
-"""Dates and times as numbers: days since the start of 1970, in UTC where a zone is given."""
-
-from collections.abc import Collection
+"""Dates as days since the start of 1970, and times alone as hours. Both are in UTC if a zone is given."""
 
 import numpy as np
 import polars as pl
@@ -13,14 +11,40 @@ from separatrix.preparation.numbers import Reading, is_blank, tidy
 ORDERS = ("ymd", "dmy", "mdy")
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_CLOCK = (
+    r"(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
+    r" ?(?:z|utc|gmt)?(?:(?P<zone>[+-]\d\d):?(?P<zone_minute>\d\d)?)?"
+)
+TIME = rf"(?i)^{_CLOCK}$"
 DATE = (
     rf"(?i)^(?P<a>\d{{1,4}}|{_MONTH})(?P<gap>[-/. ]) ?(?P<b>\d\d?|{_MONTH})[-/., ]+(?P<c>\d{{4}}|\d\d?)"
-    r"(?:[t, ]+(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
-    r" ?(?:z|utc|gmt)?(?:(?P<zone>[+-]\d\d):?(?P<zone_minute>\d\d)?)?)?$"
+    rf"(?:[t, ]+{_CLOCK})?$"
 )
 
 
-def read_dates(cells: pl.Series, missing: Collection[str], order: str = "") -> Reading:
+def read_times(cells: pl.Series, missing: tuple[str, ...]) -> Reading:
+    """Read a column of clock times or durations, such as 14:35, 2:35 pm or 1:02:03."""
+    found = spellings(cells)
+    texts = tidy(found.texts)
+    parts = texts.str.extract_groups(TIME).struct.unnest()
+    short = parts["hour"].filter(parts["second"].is_null()).cast(int, strict=False)
+    if (short > 24).any() and parts["second"].is_not_null().any():
+        raise ValueError(
+            f"Column {quoted(cells.name)} seems to mix minutes:seconds with hours:minutes:seconds. "
+            "Write all with their hours, or leave it out with --drop."
+        )
+    hours = np.where(parts["hour"].is_null().to_numpy(), np.nan, _hours(parts))
+    return _by_row(hours, texts, found.codes, missing)
+
+
+def _by_row(
+    values: Array, texts: pl.Series, codes: Array, missing: tuple[str, ...], order: str = ""
+) -> Reading:
+    is_stray = np.isnan(values) & ~is_blank(texts, missing)
+    return Reading(values[codes], np.flatnonzero(is_stray[codes]), order)
+
+
+def read_dates(cells: pl.Series, missing: tuple[str, ...], order: str = "") -> Reading:
     """Read a column. `order` settles what 01/02/2024 means where no other date in the column does."""
     if cells.dtype in (pl.Date, pl.Datetime):
         return Reading(cells.dt.epoch("us").cast(pl.Float64).to_numpy() / 86_400e6, np.arange(0), order)
@@ -30,9 +54,8 @@ def read_dates(cells: pl.Series, missing: Collection[str], order: str = "") -> R
     days = np.full(len(texts), np.nan)
     if parts["a"].is_not_null().any():
         days, order = _best_days(parts, texts, order, cells.name)
-        days = days + _time_of_day(parts)
-    is_stray = np.isnan(days) & ~is_blank(texts, missing)
-    return Reading(days[found.codes], np.flatnonzero(is_stray[found.codes]), order)
+        days = days + _hours(parts) / 24
+    return _by_row(days, texts, found.codes, missing, order)
 
 
 def _best_days(parts: pl.DataFrame, texts: pl.Series, order: str, name: str) -> tuple[Array, str]:
@@ -51,9 +74,8 @@ def _best_days(parts: pl.DataFrame, texts: pl.Series, order: str, name: str) -> 
     elif len(doubtful) and not order:
         if parts["gap"][int(doubtful[0])] != ".":  # Nobody writes the month first with dots.
             raise ValueError(
-                f"Column {quoted(name)} has {quoted(texts[int(doubtful[0])])}, "
-                "and no date that shows whether "
-                "the day or the month comes first. Say which: --dates dmy or --dates mdy"
+                f"Column {quoted(name)} has {quoted(texts[int(doubtful[0])])}, and no date that shows "
+                "whether the day or the month comes first. Say which: --dates dmy or --dates mdy"
             )
         order = "dmy"
     return mdy if order == "mdy" else dmy, order
@@ -75,7 +97,9 @@ def _days(parts: pl.DataFrame, order: str) -> Array:
     return parts.select(pl.coalesce(readings).cast(pl.Int32).cast(pl.Float64)).to_series().to_numpy()
 
 
-def _time_of_day(parts: pl.DataFrame) -> Array:
+def _hours(parts: pl.DataFrame) -> Array:
+    if parts["hour"].null_count() == len(parts):
+        return np.zeros(len(parts))
     hour, minute, second, zone, zone_minute = (
         pl.col(name).cast(pl.Float64, strict=False).fill_null(0)
         for name in ("hour", "minute", "second", "zone", "zone_minute")
@@ -85,4 +109,4 @@ def _time_of_day(parts: pl.DataFrame) -> Array:
     offset = 60 * zone + pl.when(pl.col("zone").str.starts_with("-")).then(-zone_minute).otherwise(
         zone_minute
     )
-    return parts.select((60 * (60 * hour + minute - offset) + second) / 86_400).to_series().to_numpy()
+    return parts.select((60 * (60 * hour + minute - offset) + second) / 3600).to_series().to_numpy()

@@ -40,23 +40,24 @@ class Preparation:
         """
         width = X.shape[1]
         fill, centre, spread = np.zeros(width), np.zeros(width), np.ones(width)
+        if sparse.issparse(X):
+            return cls(fill, centre, _sparse_deviations(X) if scale else spread, {})
         slots: dict[int, Array] = {}
-
-        def learn(j: int) -> None:
-            values = X[:, j][~np.isnan(X[:, j])] if np.isnan(X[:, j].sum()) else X[:, j]
-            if schema.columns and schema.columns[j].kind == "category":
-                counts = np.bincount(values.astype(np.intp), minlength=len(schema.columns[j].levels))
+        for j, column in enumerate(schema.columns):
+            if column.kind == "category":
+                counts = np.bincount(X[:, j][X[:, j] >= 0].astype(np.intp), minlength=len(column.levels))
                 fill[j], slots[j] = counts.argmax(), slots_of(counts, reference)
-            elif len(values):
-                fill[j], mean, deviation = _moments(values, X.shape[0])
-                centre[j], spread[j] = (mean, deviation or 1) if scale else (0, 1)
+        numbers = np.delete(np.arange(width), list(slots))
 
-        if not sparse.issparse(X):
-            with threads.limit(None if X.shape[0] > 50_000 else 1):
-                threads.run(learn, range(width))
-        elif scale:
-            spread = _sparse_deviations(X)
-        return cls(fill, centre, spread, dict(sorted(slots.items())))
+        def learn(span: slice) -> None:
+            own = numbers[span]
+            fill[own], mean, deviation = _moments(X.T[own])
+            if scale:
+                centre[own], spread[own] = mean, np.where(deviation > 0, deviation, 1)
+
+        with threads.limit(None if X.size > threads.WORTH_A_THREAD else 1):
+            threads.run(learn, threads.spans(len(numbers), _BLOCK // max(1, len(X))))
+        return cls(fill, centre, spread, slots)
 
     @property
     def widths(self) -> Array:
@@ -87,31 +88,44 @@ class Preparation:
             if self.centre.any():
                 return self.transform(X.toarray())
             return sparse.csr_matrix((X.data / self.scale[X.indices], X.indices, X.indptr), shape=X.shape)
-        values = np.empty(X.shape)
+        (n_rows, n_columns), widths, categories = X.shape, self.widths, list(self.slots)
+        width, firsts = int(widths.sum()), np.cumsum(widths) - widths
+        is_sparse = width > 100 + 10 * n_columns
+        # The slots of all levels end to end, and where each category's begin.
+        slots = np.concatenate([np.empty(0, np.intp), *map(self.slots_with_fill, categories)])
+        starts = np.cumsum([0, *map(len, self.slots.values())])[:-1]
+        values = np.zeros(X.shape if is_sparse else (n_rows, width))
+        places = np.empty(X.shape if is_sparse else 0, np.int32)
 
-        def standardise(span: slice) -> None:
-            block = values[span]
+        def prepare(span: slice) -> None:
+            block = values[span] if values.shape == X.shape else np.empty(X[span].shape)
             block[:] = X[span]
             if np.isnan(block.sum()):
                 np.copyto(block, self.fill, where=np.isnan(block))
             block -= self.centre
             block /= self.scale
+            if not categories:
+                return
+            taken, own = (
+                slots[starts + block[:, categories].astype(np.intp)],
+                np.tile(firsts, (len(block), 1)),
+            )
+            block[:, categories] = taken != REFERENCE
+            own[:, categories] += np.maximum(taken, 0)
+            if is_sparse:
+                places[span] = own
+            elif width > n_columns:
+                np.put_along_axis(values[span], own, block, axis=1)
 
-        with threads.limit(None if values.size > threads.WORTH_A_THREAD else 1):
-            threads.run(standardise, threads.spans(len(values), _BLOCK // values.shape[1]))
-        return self._encoded(values) if self.slots else values
-
-    def _encoded(self, values: Array) -> Rows:
-        (n_rows, n_columns), widths = values.shape, self.widths
-        places = np.tile((np.cumsum(widths) - widths).astype(np.int32), (n_rows, 1))
-        for j in self.slots:
-            slots = self.slots_with_fill(j)[values[:, j].astype(np.intp)]
-            values[:, j] = slots != REFERENCE
-            places[:, j] += np.maximum(slots, 0)
-        starts = np.arange(n_rows + 1) * n_columns
-        X = sparse.csr_matrix((values.ravel(), places.ravel(), starts), shape=(n_rows, widths.sum()))
-        X.eliminate_zeros()
-        return X if X.shape[1] > 100 + 10 * n_columns else X.toarray()
+        with threads.limit(None if X.size > threads.WORTH_A_THREAD else 1):
+            threads.run(prepare, threads.spans(n_rows, max(8, _BLOCK // n_columns)))
+        if not is_sparse:
+            return values
+        rows = sparse.csr_matrix(
+            (values.ravel(), places.ravel(), np.arange(n_rows + 1) * n_columns), shape=(n_rows, width)
+        )
+        rows.eliminate_zeros()
+        return rows
 
 
 def slots_of(counts: Array, reference: bool) -> Array:
@@ -121,14 +135,20 @@ def slots_of(counts: Array, reference: bool) -> Array:
     return np.where(is_seen, np.cumsum(is_seen) - 1 - n_zero_levels, UNSEEN)
 
 
-def _moments(values: Array, n_rows: int) -> tuple[float, float, float]:
-    """The median, and the mean and standard deviation once it has filled the column up to `n_rows`."""
-    middle = len(values) // 2
-    offsets = np.partition(values, middle)
-    median = offsets[middle] if len(values) % 2 else (offsets[:middle].max() + offsets[middle]) / 2
-    offsets -= median  # The mean is within one deviation of the median, so little cancels below.
-    shift = offsets.sum() / n_rows
-    return median, median + shift, np.sqrt(max(0, offsets @ offsets / n_rows - shift**2))
+def _moments(lines: Array) -> tuple[Array, Array, Array]:
+    """Each line's median, and its mean and standard deviation once that has filled it. It spoils `lines`."""
+    n, each = lines.shape[1], np.arange(len(lines))
+    if np.isnan(lines.sum()):
+        lines.sort()
+        counts = n - np.count_nonzero(np.isnan(lines), axis=1)
+        median = np.nan_to_num(lines[each, (counts - 1) // 2] + lines[each, counts // 2]) / 2
+        np.copyto(lines, median[:, None], where=np.isnan(lines))
+    else:
+        lines.partition(n // 2)
+        median = (lines[:, : (n + 1) // 2].max(axis=1) + lines[:, n // 2]) / 2
+    lines -= median[:, None]  # The mean is within one deviation of the median, so little cancels below.
+    shift = lines.mean(axis=1)
+    return median, median + shift, np.sqrt(np.maximum(0, np.vecdot(lines, lines) / n - shift**2))
 
 
 def _sparse_deviations(X: Rows) -> Array:

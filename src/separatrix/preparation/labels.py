@@ -1,7 +1,6 @@
 """The target column: its classes, and whether it holds classes at all."""
 
 import re
-from collections.abc import Collection
 
 import numpy as np
 import polars as pl
@@ -43,8 +42,8 @@ def read_labels(
     if not is_declared and len(levels) > max(10, len(cells) / 2):
         raise ValueError(
             f"The target, {name}, has {len(levels):,} different values in {counted(len(cells), 'row')}, "
-            "so it "
-            f"names rows and not classes. Choose another column with --target, or insist: --category {name}"
+            "so it names rows and not classes. "
+            f"Choose another column with --target, or insist: --category {name}"
         )
     are_whole = all(_WHOLE.fullmatch(key(level, exact)) and not _PADDED.fullmatch(level) for level in levels)
     if not are_whole:
@@ -56,7 +55,7 @@ def read_labels(
     return classes, labels
 
 
-def _refuse_measurements(texts: pl.Series, n_rows: int, missing: Collection[str], name: str) -> None:
+def _refuse_measurements(texts: pl.Series, n_rows: int, missing: tuple[str, ...], name: str) -> None:
     values = read_numbers(texts, ".", missing).values
     values = np.unique(values[~np.isnan(values)])
     if len(values) < 0.8 * (len(texts) - 1) or len(values) < 3:

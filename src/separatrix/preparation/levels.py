@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -36,9 +37,10 @@ def key(text: str, exact: bool = False) -> str:
     return text.rstrip(".") or text
 
 
-def blanks(missing: Collection[str], exact: bool = False) -> set[str]:
+@lru_cache
+def blanks(missing: tuple[str, ...], exact: bool = False) -> frozenset[str]:
     """The keys of the cells that count as missing."""
-    return {"", *(key(word, exact) for word in missing)}
+    return frozenset(["", *(key(word, exact) for word in missing)])
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ def spellings(cells: pl.Series) -> Spellings:
     return Spellings(texts, cells.cast(pl.Enum(texts)).to_physical().to_numpy().astype(np.intp))
 
 
-def levels_of(found: Spellings, missing: Collection[str], exact: bool) -> dict[str, list[str]]:
+def levels_of(found: Spellings, missing: tuple[str, ...], exact: bool) -> dict[str, list[str]]:
     """The levels in sorted order: the commonest spelling of each, and all its spellings."""
     groups: dict[str, list[str]] = {}
     for text in found.texts.gather(np.argsort(-found.counts, kind="stable")):
@@ -70,7 +72,7 @@ def levels_of(found: Spellings, missing: Collection[str], exact: bool) -> dict[s
     return {groups[name][0]: list(dict.fromkeys(groups[name])) for name in ordered}
 
 
-def positions(found: Spellings, levels: Sequence[str], missing: Collection[str], exact: bool) -> Array:
+def positions(found: Spellings, levels: Sequence[str], missing: tuple[str, ...], exact: bool) -> Array:
     """Each row's position among the levels: NaN where it is missing, and -1 where it is none of them."""
     places = dict.fromkeys(blanks(missing, exact), np.nan) | {
         key(level, exact): j for j, level in enumerate(levels)

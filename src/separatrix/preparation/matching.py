@@ -98,8 +98,7 @@ class Matcher:
         if len(names) not in (len(known), len(unlabelled)):
             raise ValueError(
                 f"This table has {counted(len(names), 'column')}. With no header to match them by, "
-                "it needs the "
-                f"training table's {len(known):,} in the same order, "
+                f"it needs the training table's {len(known):,} in the same order, "
                 f"or {len(unlabelled):,} without the target."
             )
         if self._schema.has_names or sheet.has_names:
@@ -107,13 +106,13 @@ class Matcher:
         return dict(zip(known if len(names) == len(known) else unlabelled, names, strict=True))
 
     def _read(self, column: Column, cells: pl.Series, sheet: Sheet) -> Array:
-        missing, name = () if sheet.is_literal else self._missing, quoted(cells.name)
+        missing = () if sheet.is_literal else self._missing
         if cells.dtype.is_nested():
-            raise ValueError(f"Column {name} holds neither text nor numbers.")
+            raise ValueError(f"Column {quoted(cells.name)} holds neither text nor numbers.")
         if column.kind == "category":
             found = spellings(cells)
             values = positions(found, column.levels, missing, self._schema.exact)
-            after = f"with an unseen level in column {name} as missing"
+            after = f"with an unseen level in column {quoted(cells.name)} as missing"
             report_unseen(found, values == -1, "Took", after, self._notes)
             return np.where(values == -1, np.nan, values)
         conventions = Conventions(missing, self._decimal or self._schema.decimal)
@@ -129,8 +128,8 @@ class Matcher:
         if len(reading.strays) > 2 and np.isnan(reading.values).all():
             first = int(reading.strays[0])
             raise ValueError(
-                f"Column {name} held {column.kind}s when the model was fitted, but has none here: "
-                f"row {sheet.rows[first]} has {quoted(cells[first])}."
+                f"Column {quoted(cells.name)} held {column.kind}s when the model was fitted, "
+                f"but has none here: row {sheet.rows[first]} has {quoted(cells[first])}."
             )
         report_strays(reading, column.kind, cells, sheet.rows, self._notes)
         return reading.values

@@ -82,7 +82,9 @@ class Model:
                 warnings.warn(note, stacklevel=3)
             return self.prepared(X)
         if any(column.kind != "number" for column in self.schema.columns):
-            raise ValueError("This model has category or date columns. Give it a data frame or a table.")
+            raise ValueError(
+                "This model has category, date or time columns. Give it a data frame or a table."
+            )
         X = data.X if isinstance(data, Table) else data
         X = sparse.csr_matrix(X) if sparse.issparse(X) else np.asarray(X, dtype=np.float64)
         if X.shape[1:] != (self.schema.width,):

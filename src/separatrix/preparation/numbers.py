@@ -1,13 +1,13 @@
 """Numbers as people write them: with either decimal mark, grouped digits, or a unit."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
 
 from separatrix.matrix.types import Array
-from separatrix.preparation.levels import blanks, is_number, spellings
+from separatrix.preparation.levels import blanks, is_number, key, spellings
 from separatrix.preparation.notes import quoted
 
 LARGEST = 1e150  # The square of anything larger is no float64.
@@ -30,8 +30,8 @@ def tidy(texts: pl.Series) -> pl.Series:
     return texts.str.normalize("NFKC").str.replace_all("\N{MINUS SIGN}", "-").str.strip_chars()
 
 
-def is_blank(texts: pl.Series, missing: Collection[str]) -> Array:
-    return texts.str.to_lowercase().is_in(blanks(missing)).to_numpy()
+def is_blank(texts: pl.Series, missing: tuple[str, ...]) -> Array:
+    return texts.str.to_lowercase().is_in(list(blanks(missing))).to_numpy()
 
 
 def _written_with(mark: str) -> str:
@@ -54,27 +54,33 @@ def decimal_mark(cells: pl.DataFrame) -> str:
     return _evident_mark(pl.concat(columns).str.strip_chars()) if columns else ""
 
 
-def read_numbers(cells: pl.Series, mark: str, missing: Collection[str], unit: str | None = None) -> Reading:
+def read_numbers(cells: pl.Series, mark: str, missing: tuple[str, ...], unit: str | None = None) -> Reading:
     """Read a column. `mark` settles what 1,234 and 1.234 mean; a `unit` of None is to be found."""
     reading = _read(cells, mark, missing, unit)
-    if codes := [float(word) for word in blanks(missing) if is_number(word)]:  # Such as -999.
+    if codes := _numbers_among(missing):
         reading.values[np.isin(reading.values, codes)] = np.nan
     return reading
 
 
-def _read(cells: pl.Series, mark: str, missing: Collection[str], unit: str | None) -> Reading:
+@lru_cache
+def _numbers_among(missing: tuple[str, ...]) -> list[float]:
+    """Such as -999."""
+    return [float(word) for word in blanks(missing) if is_number(word)]
+
+
+def _read(cells: pl.Series, mark: str, missing: tuple[str, ...], unit: str | None) -> Reading:
     is_plain = cells.dtype.is_numeric()
     plain = cells = cells if is_plain else cells.cast(pl.String)
     if not is_plain:
         is_plain = mark == "." or not cells.str.contains(".", literal=True).any()
         if is_plain and mark == ",":
             plain = cells.str.replace(",", ".", literal=True)
-    values = np.full(len(cells), np.nan)
     if is_plain:
-        values = plain.cast(pl.Float64, strict=False).to_numpy(writable=True)
-    if len(values) and values.min() >= -LARGEST and values.max() <= LARGEST:
-        return Reading(values, np.arange(0), unit or "")
+        plain = plain if plain.dtype == pl.Float64 else plain.cast(pl.Float64, strict=False)
+    values = plain.to_numpy(writable=True) if is_plain else np.full(len(cells), np.nan)
     rest = np.flatnonzero(~(np.abs(values) <= LARGEST))
+    if len(rest) == cells.null_count() or _are_blank(cells.gather(rest), missing):
+        return Reading(values, rest[:0], unit or "")
     found = spellings(cells.gather(rest))
     texts = tidy(found.texts)
     is_gap = is_blank(texts, missing)
@@ -84,6 +90,11 @@ def _read(cells: pl.Series, mark: str, missing: Collection[str], unit: str | Non
     parsed[is_gap | ~(np.abs(parsed) <= LARGEST)] = np.nan
     values[rest] = parsed[found.codes]
     return Reading(values, rest[(np.isnan(parsed) & ~is_gap)[found.codes]], unit)
+
+
+def _are_blank(cells: pl.Series, missing: tuple[str, ...]) -> bool:
+    is_text = cells.dtype == pl.String
+    return is_text and all(key(text or "") in blanks(missing) for text in cells.unique())
 
 
 def _common_unit(texts: pl.Series, counts: Array, n_cells: int) -> str:

@@ -11,6 +11,7 @@ from separatrix.matrix.chunks import refuse_dask
 from separatrix.matrix.types import Array, Rows
 from separatrix.preparation.columns import Column, Conventions, emptiness, leak, read_column
 from separatrix.preparation.dates import ORDERS
+from separatrix.preparation.doubts import report_doubts
 from separatrix.preparation.labels import read_labels
 from separatrix.preparation.levels import MISSING
 from separatrix.preparation.notes import Notes, listed, quoted
@@ -27,7 +28,7 @@ class Choices:
     category: Collection[str | int] = ()
     date: Collection[str | int] = ()
     drop: Collection[str | int] = ()
-    missing: Collection[str] | None = None
+    missing: tuple[str, ...] | None = None
     decimal: str | None = None
     dates: str | None = None
     index_base: int | None = None
@@ -41,6 +42,8 @@ class Choices:
         for name in ("number", "category", "date", "drop", "missing"):
             if isinstance(getattr(self, name), str | int):
                 object.__setattr__(self, name, [getattr(self, name)])
+        if self.missing is not None:
+            object.__setattr__(self, "missing", tuple(map(str, self.missing)))
 
 
 @dataclass(frozen=True)
@@ -177,7 +180,7 @@ def rebased(sheet: Sheet, base: int, width: int) -> Rows:
 
 
 def _missing(choices: Choices) -> tuple[str, ...]:
-    return MISSING if choices.missing is None else tuple(map(str, choices.missing))
+    return MISSING if choices.missing is None else choices.missing
 
 
 def _last_filled(sheet: Sheet, names: Sequence[str]) -> str:
@@ -240,4 +243,5 @@ def _with_columns(table: Table, sheet: Sheet, choices: Choices, notes: Notes) ->
     )
     shape = (table.shape[0], sheet.cells.width)
     X = values[:, : len(columns)]
+    report_doubts(X, table.y, columns, notes)
     return replace(table, X=X, schema=schema, shape=shape, left_out=left_out, notes=tuple(notes), sheet=sheet)
