@@ -59,3 +59,19 @@ def test_a_search_is_described_and_exported_as_the_model_it_chose(iris, run, rep
     sx.save(sx.SVCCV(Cs=[3], gammas=1, cv=2).fit(iris.iloc[:, :4], iris.species), "m")
     assert (report("summary m")["method"], report("summary m")["parameters"]["C"]) == ("svm", 3)
     assert report("export m --to libsvm -o m.txt")["files"] == ["m.txt"]
+
+
+@pytest.mark.filterwarnings("always")
+def test_advice_names_options_and_not_python_parameters(run):
+    fitted = run("fit iris.csv --method logistic --C inf -o model")
+    assert "Use --firth or" in fitted.stderr
+    assert "Use --firth or" in run("summary model").stdout
+    run("fit iris.csv --method logistic -o model")
+    assert "Fit with --C inf" in run("summary model").stdout
+    stopped = run("fit iris.csv --set max_iter=1 -o model")
+    assert "warning: svm did not converge" in stopped.stderr
+    assert "max_iter (with --set)" in stopped.stdout
+    assert (
+        "no column 'set C=inf here'"
+        in run("fit iris.csv -o model --target", "set C=inf here", status=1).stderr
+    )

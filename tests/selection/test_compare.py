@@ -55,11 +55,41 @@ def test_a_real_difference_is_told_from_a_tie():
     assert [name for name, outcome in result.methods.items() if not outcome.ties_with_best] == ["logistic"]
 
 
-def test_the_paired_test_is_nadeau_and_bengios_with_holm():
+def test_the_paired_test_is_a_corrected_t_test_with_holm():
     differences = np.random.default_rng(0).normal(0.03, 0.04, 10)
     t = stats.ttest_1samp(differences, 0).statistic / np.sqrt(1 + 10 / 9)
-    found = significance.p_values({"a": differences, "b": np.zeros(10)}, 10, 10_000)
+    by_row = {"a": differences.repeat(1000), "b": np.zeros(10_000)}
+    found = significance.Folding([1000] * 10, 10, 10_000).p_values(by_row)
     assert_allclose([found["a"], found["b"]], [2 * 2 * stats.t.sf(t, 9), 1])
+
+
+@pytest.mark.parametrize("n_folds", [2, 3])
+def test_few_folds_find_a_real_difference_and_seldom_a_false_one(n_folds):
+    generator, folding = (
+        np.random.default_rng(0),
+        significance.Folding([600 // n_folds] * n_folds, n_folds, 600),
+    )
+
+    def share_found(lead):
+        hits = (generator.random((300, 2, 600)) < [[0.7 + lead], [0.7]]).astype(int)
+        return np.mean([folding.p_values({"": first - second})[""] < 0.05 for first, second in hits])
+
+    assert share_found(0) < 0.03
+    assert share_found(0.15) > 0.85
+
+
+def test_many_classes_keep_their_held_out_scores_even_where_a_fold_lacks_one():
+    X, y, _ = blobs(90, 3, 2)
+    y[0] = -1
+    for outcome in sx.compare(X, y, methods="fisher,linear-svm", folds=3).methods.values():
+        assert_allclose(np.mean(outcome.scores.argmax(axis=1) - 1 == y), outcome.accuracy)
+        assert outcome.scores[0, 0] == -np.inf
+
+
+def test_too_many_rows_and_classes_are_refused_before_any_fit():
+    y = np.arange(60_000) % 2000
+    with pytest.raises(ValueError, match="60,000 rows in 2,000 classes are too many"):
+        sx.compare(y[:, None], y)
 
 
 def test_groups_stop_copies_from_leaking():

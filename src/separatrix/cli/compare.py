@@ -10,6 +10,7 @@ from typer import Option
 import separatrix
 from separatrix.cli.options import Data, Form, Jobs, Json, Meaning, Scale, Scheduler, Verbose
 from separatrix.cli.running import check_output
+from separatrix.cli.spelling import respelt
 from separatrix.cli.startup import announce_compilation
 from separatrix.cli.text import confusion_lines, note, show, show_json
 from separatrix.estimators.methods import checked_method
@@ -60,6 +61,9 @@ def compare(
     options = {"scale": scale, "seed": seed, "n_jobs": n_jobs, "verbose": bool(verbose)}
     with nullcontext() if scheduler is None else running_on(scheduler):
         comparison = run(table, methods=names, folds=plan, repeats=repeats, groups=groups, C=fixed, **options)
+    comparison = replace(
+        comparison, failures={name: respelt(why) for name, why in comparison.failures.items()}
+    )
 
     if as_json:
         show_json(table_report(table) | _as_data(comparison, table))

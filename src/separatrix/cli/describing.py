@@ -1,9 +1,11 @@
 """What `fit` and `summary` say about a fitted model."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from separatrix.cli.spelling import respelt
 from separatrix.cli.text import MOST_CLASSES_SHOWN, MOST_ROWS_SHOWN
 from separatrix.estimators.methods import method_of
 from separatrix.estimators.planes import plane_names
@@ -17,7 +19,7 @@ def fit_report(model: Model) -> dict[str, Any]:
     estimator = model.estimator
     report = {"method": method_of(estimator), "parameters": estimator.get_params()}
     if hasattr(estimator, "convergence_"):
-        report["convergence"] = estimator.convergence_
+        report["convergence"] = replace(estimator.convergence_, advice=respelt(estimator.convergence_.advice))
     if hasattr(estimator, "support_"):
         report["support_vectors"] = len(estimator.support_)
         report["support_vectors_by_class"] = estimator.n_support_
@@ -47,7 +49,9 @@ def summary_report(model: Model) -> dict[str, Any]:
     report = {"target": model.schema.target, "classes": model.classes_, **fit_report(model)}
     if hasattr(estimator, "summary"):
         centre, scale = model.units()
-        return report | {"inference": estimator.summary(names=model.names(), centre=centre, scale=scale)}
+        table = estimator.summary(names=model.names(), centre=centre, scale=scale)
+        notes = tuple(map(respelt, table.notes))
+        return report | {"inference": replace(table, convergence=report["convergence"], notes=notes)}
     if hasattr(estimator, "criterion_"):
         report["criterion"] = estimator.criterion_
     if hasattr(estimator, "coef_"):

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from separatrix.cli.options import Files, Form, Json, Meaning, Scale, Scheduler, Settings
-from separatrix.cli.running import check_output
+from separatrix.cli.running import check_output, warn
 from separatrix.cli.startup import announce_compilation
 from separatrix.cli.text import note, show, show_json
 from separatrix.exceptions import NotSeparableError
@@ -62,7 +62,8 @@ def fit(
         seconds = perf_counter() - started
     save(model, output)
     if hasattr(estimator, "inference_") and estimator.inference_.faults(range(estimator.n_features_in_)):
-        note(*(f"warning: {fault}" for fault in estimator.inference_.faults(model.names()).values()))
+        for fault in estimator.inference_.faults(model.names()).values():
+            warn(fault)
     step = -(-len(table.y) // _ROWS_SCORED)
     is_right = estimator.predict(model.prepared(table.X[::step])) == table.y[::step]
     report: dict[str, Any] = table_report(table) | fit_report(model)

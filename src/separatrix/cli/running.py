@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 import typer
 
+from separatrix.cli.spelling import respelt
 from separatrix.cli.text import note
 
 
@@ -25,10 +26,8 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     @wraps(function)
     def run(**given: Any) -> None:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: note(f"warning: {message}")
-            warnings.filterwarnings(
-                "ignore", "X does not have valid feature names"
-            )  # We match them ourselves.
+            warnings.showwarning = lambda message, *_: warn(str(message))
+            warnings.filterwarnings("ignore", "X does not have valid feature names")  # We match them.
             try:
                 for name, group in groups.items():
                     given[name] = group(**{member: given.pop(member) for member in members[name]})
@@ -57,8 +56,12 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
+def warn(message: str) -> None:
+    note(f"warning: {respelt(message)}")
+
+
 def _fail(message: str) -> NoReturn:
-    note(f"error: {message}")
+    note(f"error: {respelt(message)}")
     raise typer.Exit(1)
 
 

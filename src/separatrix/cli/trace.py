@@ -7,6 +7,7 @@ from typer import Option
 
 from separatrix.cli.options import Data, Form, Meaning, Scale, Settings
 from separatrix.cli.running import check_output
+from separatrix.cli.spelling import respelt
 from separatrix.cli.startup import announce_compilation
 from separatrix.cli.text import note, show
 
@@ -30,6 +31,8 @@ def trace(
     from separatrix.cli.reading import read_meanwhile
 
     check_output(output, data)
+    if settings.is_automatic:
+        raise ValueError("A trace shows one fit. Choose C with `fit --C auto`, and give it here.")
     estimator, table = read_meanwhile(settings.estimator, data, form, meaning)
 
     from separatrix.plots.stepping import write_trace
@@ -42,6 +45,6 @@ def trace(
         note("Took the two large classes whose means are nearest. To choose others, give --pair A B")
     show(
         f"Traced {settings.method} on {second} against {first}",
-        f"Convergence: {model.estimator.convergence_}",
+        f"Convergence: {respelt(str(model.estimator.convergence_))}",
         f"Saved {output}",
     )

@@ -95,29 +95,28 @@ def _worst_confusions(counts: Array, names: Array) -> str:
 
 
 def roc(model: Any, X: Any, y: Any = None, *, method: str | None = None, ax: Axes | None = None) -> Axes:
-    """The ROC curve: one for each of many classes against the rest, or each method of a comparison."""
-    curves: list[tuple[str, Array, Array, float]] = []
+    """ROC curves: one for each method of a comparison or, with many classes, for each against the rest."""
+    note, title = "", "ROC curves"
     if isinstance(model, Comparison):
         labels, held_out = _held_out(model, X, y, method, "scores")
-        for name, scores in held_out.items():
-            false, true, _ = roc_curve(labels, scores)
-            area = model.methods[name].auc
-            curves.append((name, false, true, np.nan if area is None else area))
-        names, note = model.classes, "Curves pool the held-out rows; each area is the mean over folds."
+        names, (first, scores) = model.classes, next(iter(held_out.items()))
+        note, title = "Curves pool the held-out rows.", f"ROC curves of {first}"
     else:
         subject = subject_of(model, X, y)
-        names, scores = subject.classes, subject.estimator._scores(subject.X)
-        if np.ptp(subject.labels) == 0:
+        names, labels, estimator = subject.classes, subject.labels, subject.estimator
+        if np.ptp(labels) == 0:
             raise ValueError("A ROC curve needs rows of two classes or more.")
-        if len(names) > 2 and hasattr(subject.estimator, "predict_log_proba"):
-            scores = subject.estimator.predict_log_proba(subject.X)
-        for k in [1] if len(names) == 2 else np.unique(subject.labels):
-            false, true, _ = roc_curve(
-                subject.labels == k, np.nan_to_num(scores if scores.ndim == 1 else scores[:, k])
-            )
-            curves.append((label(names[k], 20), false, true, auc(false, true)))
+        has_chances = len(names) > 2 and hasattr(estimator, "predict_log_proba")
+        scores = estimator.predict_log_proba(subject.X) if has_chances else estimator._scores(subject.X)
+    if len(names) > 2:
+        curves = [_curve(label(names[k], 20), labels == k, scores[:, k]) for k in np.unique(labels)]
         curves = sorted(curves, key=lambda curve: curve[3]) if len(curves) > _MOST_CURVES else curves
-        note = "Each class is set against the rest." * (len(names) > 2)
+        note += " Each class is set against the rest."
+    elif isinstance(model, Comparison):
+        curves = [_curve(name, labels, each, model.methods[name].auc) for name, each in held_out.items()]
+        note += " Each area is the mean over folds."
+    else:
+        curves = [_curve(label(names[1], 20), labels, scores)]
     ax, keys = canvas.axes(ax), []
     for number, (name, false, true, area) in enumerate(curves):
         if number < _MOST_CURVES:
@@ -127,11 +126,16 @@ def roc(model: Any, X: Any, y: Any = None, *, method: str | None = None, ax: Axe
         else:
             ax.plot(false, true, color=PALE, linewidth=0.7)
     if len(curves) > _MOST_CURVES:
-        kind = "more" if isinstance(model, Comparison) else "with more area"
+        kind = "more" if len(names) == 2 else "with more area"
         keys.append(key(f"{len(curves) - _MOST_CURVES:,} {kind}", color=PALE, linewidth=0.7))
     keys.append(_diagonal(ax, "chance"))
-    title = f"ROC curve: {label(names[1])} against {label(names[0])}" if len(names) == 2 else "ROC curves"
+    title = f"ROC curve: {label(names[1])} against {label(names[0])}" if len(names) == 2 else title
     return canvas.finish(ax, title, "false positive rate", "true positive rate", [note], keys)
+
+
+def _curve(name: str, is_positive: Array, scores: Array, area: float | None = None) -> tuple[Any, ...]:
+    false, true, _ = roc_curve(is_positive, np.clip(scores, -1e30, 1e30))
+    return name, false, true, auc(false, true) if area is None else area
 
 
 def calibration(
@@ -141,7 +145,7 @@ def calibration(
     if bins < 1:
         raise ValueError(f"bins must be at least 1, not {bins}.")
     if isinstance(model, Comparison):
-        came_true, forecasts = _held_out(model, X, y, method, "probabilities")
+        labels, forecasts = _held_out(model, X, y, method, "probabilities")
         names, title = model.classes, "Calibration on held-out rows"
     else:
         subject = subject_of(model, X, y)
@@ -151,10 +155,11 @@ def calibration(
                 f"This {name} gives no probabilities. Logistic, Fisher and SVC(probability=True) do."
             )
         chances = subject.estimator.predict_proba(subject.X)
-        came_true = subject.labels == (1 if len(names) == 2 else chances.argmax(axis=1))
-        forecasts = {"observed": chances[:, 1] if len(names) == 2 else chances.max(axis=1)}
+        labels, forecasts = subject.labels, {"observed": chances[:, 1] if len(names) == 2 else chances}
     ax, keys = canvas.axes(ax), []
-    for number, (name, forecast) in enumerate(forecasts.items()):
+    for number, (name, chances) in enumerate(forecasts.items()):
+        came_true = labels == (1 if len(names) == 2 else chances.argmax(axis=1))
+        forecast = chances if len(names) == 2 else chances.max(axis=1)
         places = np.unique(np.minimum(forecast * bins, bins - 1).astype(np.intp), return_inverse=True)[1]
         counts = np.bincount(places)
         predicted, observed = np.bincount(places, forecast) / counts, np.bincount(places, came_true) / counts
@@ -191,6 +196,6 @@ def _held_out(
     found = {name: values for name, values in found.items() if values is not None}
     if not found:
         raise ValueError(
-            f"A comparison keeps held-out {what} only for two classes, and methods that have them."
+            f"This comparison has no held-out {what}: the methods give none, or there were too many to keep."
         )
     return labels_of(X, y, comparison.classes, comparison.n_rows), found

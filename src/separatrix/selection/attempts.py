@@ -17,6 +17,8 @@ from separatrix.preparation.table import Table
 from separatrix.selection.folds import Split
 from separatrix.selection.tuning import Tuning, tune
 
+MOST_KEPT = 10_000_000  # Rows times classes, for which the scores of many classes are kept.
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -33,13 +35,13 @@ class Plan:
 
 @dataclass(frozen=True)
 class Attempt:
-    """Its arrays follow the fold's test rows. Only the fit to all rows keeps its model."""
+    """Its arrays follow the fold's test rows. Only the fit to all rows keeps its model and tuning."""
 
     predicted: Array
     seconds: float = 0.0
+    remarks: tuple[str, ...] = ()
     scores: Array | None = None
     probabilities: Array | None = None
-    remarks: tuple[str, ...] = ()
     parameters: dict[str, float] = field(default_factory=dict)
     tuning: Tuning | None = None
     model: Model | None = None
@@ -53,6 +55,7 @@ def attempt(plan: Plan, method: str, split: Split) -> Attempt:
     raw, y = table.X[train], table.y[train]
     model = Model(estimator, table.schema, preparation_for(estimator, raw, table.schema, plan.scale))
     X, groups = model.prepared(raw), None if plan.groups is None else plan.groups[train]
+    estimator._training(X, y, None)  # What it must refuse, it refuses before it is tuned on a sample.
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         with threads.limit(plan.n_jobs):
@@ -60,16 +63,26 @@ def attempt(plan: Plan, method: str, split: Split) -> Attempt:
         parameters = _fit_best(estimator, X, y, [] if tuning is None else tuning.ranked())
     seconds = perf_counter() - started
 
-    X_test, scores, probabilities = model.prepared(table.X[test]), None, None
-    if len(plan.classes) == 2:
-        scores = estimator.decision_function(X_test)
-        probabilities = estimator.predict_proba(X_test)[:, 1] if hasattr(estimator, "predict_proba") else None
-    predicted = np.searchsorted(plan.classes, estimator.predict(X_test))
     remarks = tuple(dict.fromkeys(filter(None, (_remark(each, estimator) for each in caught))))
-    is_whole = len(train) == len(table.y)
-    return Attempt(
-        predicted, seconds, scores, probabilities, remarks, parameters, tuning, model if is_whole else None
-    )
+    if len(train) == len(table.y):
+        predicted = np.searchsorted(plan.classes, estimator.predict(X))
+        return Attempt(predicted, seconds, remarks, parameters=parameters, tuning=tuning, model=model)
+    X_test = model.prepared(table.X[test])
+    predicted = np.searchsorted(plan.classes, estimator.predict(X_test))
+    return Attempt(predicted, seconds, remarks, *_scored(plan, estimator, X_test))
+
+
+def _scored(plan: Plan, estimator: Any, X: Any) -> tuple[Array | None, Array | None]:
+    """The scores and probabilities: of the second class, or of each if there are more."""
+    has_chances, n_classes = hasattr(estimator, "predict_proba"), len(plan.classes)
+    if n_classes == 2:
+        return estimator.decision_function(X), estimator.predict_proba(X)[:, 1] if has_chances else None
+    if len(plan.table.y) * n_classes > MOST_KEPT:
+        return None, None
+    own = estimator.predict_log_proba(X) if has_chances else estimator.decision_function(X)
+    scores = np.full((len(own), n_classes), -np.inf, np.float32)  # The training rows may lack a class.
+    scores[:, np.searchsorted(plan.classes, estimator.classes_)] = own if own.ndim == 2 else np.c_[-own, own]
+    return scores, np.exp(scores) if has_chances else None
 
 
 def _fit_best(estimator: Any, X: Any, y: Array, settings: list[dict[str, float]]) -> dict[str, float]:

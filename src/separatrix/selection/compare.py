@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
 from separatrix.estimators.methods import METHODS, checked_method
 from separatrix.matrix import memory
@@ -16,12 +15,16 @@ from separatrix.matrix.types import Array
 from separatrix.preparation.model import report_filled
 from separatrix.preparation.notes import Notes, quoted
 from separatrix.preparation.table import Table, as_table
-from separatrix.selection import cluster, significance
+from separatrix.selection import cluster
 from separatrix.selection.attempts import Attempt, Plan, attempt
 from separatrix.selection.comparison import BASELINE, Comparison, Outcome
 from separatrix.selection.folds import Split, planned, splits_of
+from separatrix.selection.significance import Folding
 from separatrix.solvers.monitor import Monitor
 
+MOST_SCORES = 100_000_000  # Rows times classes, for methods that pass over them again and again.
+
+_IN_ONE_PASS = "fisher", "least-squares"
 _ONE_AT_A_TIME = threading.Lock()  # An attempt catches warnings, which a worker's threads would share.
 
 
@@ -58,22 +61,17 @@ def compare(
     classes, labels = np.unique(table.y, return_inverse=True)
     if len(classes) < 2:
         raise ValueError(f"y holds only one class, {quoted(classes[0])}. A classifier needs two or more.")
-    memory.require(
-        len(classes) ** 2 * (2 * len(names) + 12),
-        f"Comparing on {len(classes):,} classes, with a confusion matrix for each fold and method,",
-        "Are the labels identifiers or measurements?",
-    )
+    _check_size(names, len(labels), len(classes))
     groups = None if groups is None else _group_numbers(groups, len(labels))
     assignments = planned(labels, folds, repeats, groups, seed)
     splits = [split for assignment in assignments for split in splits_of(assignment)]
     n_folds, everything = len(splits) // repeats, np.arange(len(labels))
     fits = [*splits, (everything, everything)]
     notes = _remarks_on(table, classes, labels, n_folds, is_read=not isinstance(X, Table))
-    plan, outcomes, failures = (
-        Plan(replace(table, sheet=None), classes, groups, C, scale, seed, n_jobs),
-        {},
-        {},
-    )
+    plan = Plan(replace(table, sheet=None), classes, groups, C, scale, seed, n_jobs)
+    n_units = len(labels) if groups is None else groups.max() + 1
+    folding = Folding([len(test) for _, test in splits], n_folds, n_units)
+    outcomes, hits, failures = {}, {}, {}
 
     with Monitor("compare", verbose=verbose) as monitor:
         for number, method in enumerate(names):
@@ -89,17 +87,16 @@ def compare(
             except (ValueError, MemoryError) as error:
                 failures[method] = str(error) or "It does not fit in memory."
                 continue
-            outcomes[method] = _outcome(attempts, splits, labels, n_folds)
+            outcomes[method], hits[method] = _outcome(attempts, splits, labels, folding)
             for remark, count in Counter(remark for each in attempts for remark in each.remarks).items():
                 notes.append(f"{method} {remark} in {count} of its {len(attempts)} fits.")
     if not outcomes:
         raise ValueError(" ".join(f"{name} failed: {reason}" for name, reason in failures.items()))
 
-    guesses = [_majority(labels, split) for split in fits]
     outcomes = dict(sorted(outcomes.items(), key=lambda item: -item[1].accuracy))
-    outcomes = _tested(
-        outcomes | {BASELINE: _outcome(guesses, splits, labels, n_folds)}, n_folds, len(labels)
-    )
+    guesses = [_majority(labels, split) for split in fits]
+    outcomes[BASELINE], hits[BASELINE] = _outcome(guesses, splits, labels, folding)
+    outcomes = _tested(outcomes, hits, folding)
     baseline = outcomes.pop(BASELINE)
     return Comparison(classes, len(labels), n_folds, repeats, outcomes, baseline, failures, tuple(notes))
 
@@ -109,6 +106,19 @@ def _method_names(methods: Sequence[str] | str | None) -> list[str]:
     if not len(given):
         raise ValueError("There are no methods to compare.")
     return list(dict.fromkeys(map(checked_method, given)))
+
+
+def _check_size(methods: list[str], n_rows: int, n_classes: int) -> None:
+    if n_classes > 2 and n_rows * n_classes > MOST_SCORES and not set(methods) <= set(_IN_ONE_PASS):
+        raise ValueError(
+            f"{n_rows:,} rows in {n_classes:,} classes are too many to compare: rows times classes may be "
+            f"{MOST_SCORES:,}. Compare a sample of the rows, or only methods {' and '.join(_IN_ONE_PASS)}."
+        )
+    memory.require(
+        n_classes**2 * (2 * len(methods) + 3),
+        f"Comparing on {n_classes:,} classes, with two confusion matrices for each method,",
+        "Are the labels identifiers or measurements?",
+    )
 
 
 def _group_numbers(groups: Any, n_rows: int) -> Array:
@@ -148,31 +158,32 @@ def _confusion(actual: Array, predicted: Array, n_classes: int) -> Array:
     return np.bincount(actual * n_classes + predicted, minlength=n_classes**2).reshape(n_classes, n_classes)
 
 
-def _outcome(attempts: list[Attempt], splits: list[Split], labels: Array, n_folds: int) -> Outcome:
+def _outcome(
+    attempts: list[Attempt], splits: list[Split], labels: Array, folding: Folding
+) -> tuple[Outcome, Array]:
+    """The outcome, and 1 or 0 for each held-out row, fold after fold: whether it was predicted rightly."""
     *by_fold, whole = attempts
-    n_classes, tests = labels.max() + 1, [test for _, test in splits]
-    matrices = [
-        _confusion(labels[test], each.predicted, n_classes) for each, test in zip(by_fold, tests, strict=True)
-    ]
-    total, accuracies = sum(matrices[1:], matrices[0]), np.array([np.trace(m) / m.sum() for m in matrices])
+    n_classes, rows = labels.max() + 1, np.concatenate([test for _, test in splits])
+    predicted = np.concatenate([each.predicted for each in by_fold])
+    total, hits = _confusion(labels[rows], predicted, n_classes), (predicted == labels[rows]).astype(np.int8)
     areas = [
-        roc_auc_score(labels[test], each.scores)
-        for each, test in zip(by_fold, tests, strict=True)
-        if each.scores is not None and np.ptp(labels[test])
+        _area(each.scores, labels[test] == 1)
+        for each, (_, test) in zip(by_fold, splits, strict=True)
+        if n_classes == 2 and each.scores is not None and np.ptp(labels[test])
     ]
 
     def held_out(name: str) -> Array | None:
-        parts = [getattr(each, name) for each in by_fold[:n_folds]]
+        parts = [getattr(each, name) for each in by_fold[: folding.n_folds]]
         is_complete = all(part is not None for part in parts)
-        return np.concatenate(parts)[np.argsort(np.concatenate(tests[:n_folds]))] if is_complete else None
+        return np.concatenate(parts)[np.argsort(rows[: len(labels)])] if is_complete else None
 
-    return Outcome(
-        accuracy=float(np.trace(total) / total.sum()),
-        standard_error=significance.standard_error(accuracies, n_folds),
+    outcome = Outcome(
+        accuracy=float(hits.mean()),
+        standard_error=folding.standard_error(hits),
         balanced_accuracy=float(np.mean(total.diagonal() / total.sum(axis=1))),
         auc=float(np.mean(areas)) if areas else None,
         seconds=float(np.mean([each.seconds for each in by_fold])),
-        fold_accuracies=accuracies,
+        fold_accuracies=folding.by_fold(hits),
         confusion_cv=total,
         confusion_whole=_confusion(labels, whole.predicted, n_classes),
         parameters=whole.parameters,
@@ -181,15 +192,21 @@ def _outcome(attempts: list[Attempt], splits: list[Split], labels: Array, n_fold
         scores=held_out("scores"),
         probabilities=held_out("probabilities"),
     )
+    return outcome, hits
 
 
-def _tested(outcomes: dict[str, Outcome], n_folds: int, n_rows: int) -> dict[str, Outcome]:
-    def against(rival: str) -> dict[str, float]:
-        own = outcomes[rival].fold_accuracies
-        differences = {name: each.fold_accuracies - own for name, each in outcomes.items() if name != rival}
-        return significance.p_values(differences, n_folds, n_rows) | {rival: 1.0}
+def _area(scores: Array, is_positive: Array) -> float:
+    """Under the ROC curve: the chance that a positive row outscores a negative one, with ties as halves."""
+    negatives, positives = np.sort(scores[~is_positive]), np.sort(scores[is_positive])
+    n_below = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
+    return float(n_below.mean() / (2 * len(negatives)))
 
-    best, baseline = against(next(iter(outcomes))), against(BASELINE)
+
+def _tested(outcomes: dict[str, Outcome], hits: dict[str, Array], folding: Folding) -> dict[str, Outcome]:
+    best, baseline = (
+        folding.p_values({name: hits[name] - hits[rival] for name in hits if name != rival}) | {rival: 1.0}
+        for rival in (next(iter(outcomes)), BASELINE)
+    )
     return {
         name: replace(each, p_best=best[name], p_baseline=baseline[name]) for name, each in outcomes.items()
     }

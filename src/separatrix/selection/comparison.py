@@ -25,8 +25,8 @@ class Outcome:
     seconds : the mean for one fold, tuning included.
     p_best, p_baseline : the adjusted p-values of its differences from the best method and the baseline.
     model, confusion_whole, tuning, parameters : the fit to all rows, and how it was tuned.
-    scores, probabilities : each row's when held out, in the first repeat: for two classes, and
-        where the method has them.
+    scores, probabilities : each row's when held out, in the first repeat, where the method has them:
+        one a row for two classes, and otherwise one a row and class, up to ten million in all.
     """
 
     accuracy: float

@@ -1,5 +1,7 @@
 """Whether a difference in cross-validated accuracy is more than noise."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.special import stdtr
 
@@ -7,22 +9,43 @@ from separatrix.matrix.types import Array
 
 LEVEL = 0.05
 
-
-def standard_error(by_fold: Array, n_folds: int) -> float:
-    """Of a mean over folds, with Nadeau and Bengio's allowance for training sets that overlap."""
-    return float(np.sqrt(by_fold.var(ddof=1) * (1 / len(by_fold) + 1 / (n_folds - 1))))
+_ENOUGH_FITS = 10
 
 
-def p_values(differences: dict[str, Array], n_folds: int, n_rows: int) -> dict[str, float]:
-    """Two-sided corrected t-tests of paired differences by fold, adjusted for their number by Holm's rule.
+@dataclass(frozen=True)
+class Folding:
+    """Judges a value for each held-out row, fold after fold, such as whether it was predicted rightly.
 
-    Folds can agree by luck, so the error is never put below what counting that many rows implies.
+    `sizes` counts each fit's held-out rows, and `n_units` the table's rows or, if it has any, its groups.
     """
-    raw = {}
-    for name, by_fold in differences.items():
-        mean = abs(by_fold.mean())
-        error = max(standard_error(by_fold, n_folds), np.sqrt(mean * (1 - mean) / n_rows))
-        raw[name] = 2 * stdtr(len(by_fold) - 1, -mean / error) if error else float(mean == 0)
-    order = sorted(raw, key=raw.__getitem__)
-    adjusted = np.maximum.accumulate([raw[name] * (len(order) - rank) for rank, name in enumerate(order)])
-    return dict(zip(order, np.minimum(adjusted, 1).tolist(), strict=True))
+
+    sizes: list[int]
+    n_folds: int
+    n_units: int
+
+    def by_fold(self, values: Array) -> Array:
+        return np.add.reduceat(values, np.cumsum([0, *self.sizes[:-1]]), dtype=float) / self.sizes
+
+    def standard_error(self, values: Array) -> float:
+        """Of the mean over folds, with an allowance for training sets that overlap.
+
+        A few folds can't show their own variance, so that between rows stands in for the fits short of ten.
+        """
+        n_fits, of_folds = len(self.sizes), self.by_fold(values).var(ddof=1)
+        of_rows = values.var() * self.n_folds / self.n_units
+        variance = of_folds + max(0, of_rows - of_folds) * max(0, _ENOUGH_FITS - n_fits) / (_ENOUGH_FITS - 1)
+        return float(np.sqrt(variance * (1 / n_fits + 1 / (self.n_folds - 1))))
+
+    def p_values(self, differences: dict[str, Array]) -> dict[str, float]:
+        """Two-sided corrected t-tests of paired differences, adjusted for their number by Holm's rule.
+
+        Folds can agree by luck, so the error is never put below what counting that many rows implies.
+        """
+        raw, freedom = {}, max(len(self.sizes), _ENOUGH_FITS) - 1
+        for name, values in differences.items():
+            mean = abs(self.by_fold(values).mean())
+            error = max(self.standard_error(values), np.sqrt(mean * (1 - mean) / self.n_units))
+            raw[name] = 2 * stdtr(freedom, -mean / error) if error else float(mean == 0)
+        order = sorted(raw, key=raw.__getitem__)
+        adjusted = np.maximum.accumulate([raw[name] * (len(order) - rank) for rank, name in enumerate(order)])
+        return dict(zip(order, np.minimum(adjusted, 1).tolist(), strict=True))
