@@ -144,3 +144,24 @@ def test_an_estimator_saved_from_python_predicts_too(has_names, clean, iris, run
     X = iris.iloc[:, :4]
     sx.save(sx.LinearDiscriminantAnalysis().fit(X if has_names else X.to_numpy(), iris.species), "m")
     assert run("predict m iris.csv").stdout == clean
+
+
+def test_a_column_in_another_unit_is_pointed_out(run, iris):
+    run("fit iris.csv --method fisher -o model")
+    assert "standard deviations" not in run("predict model iris.csv").stderr
+    iris.assign(sepal_width=10 * iris.sepal_width).to_csv("mm.csv", index=False)
+    assert "column 'sepal_width' are over 6 standard deviations" in run("predict model mm.csv").stderr
+
+
+def test_codes_times_and_ticks_are_read_alike_in_new_rows(run, report, iris):
+    kind = iris.species.factorize()[0]
+    table = iris[["species"]].assign(
+        zip=["01067" if k == 0 else "80331" for k in kind],
+        seen=[f"{8 + 3 * k}:{row % 60:02}" for row, k in enumerate(kind)],
+        tick=["x" if k == 2 else "" for k in kind],
+    )
+    table.to_csv("old.csv", index=False)
+    run("fit old.csv --target species --method logistic -o model")
+    table.assign(zip=table.zip.astype(int), seen=table.seen + ":00").to_csv("new.csv", index=False)
+    found = report("predict model new.csv")
+    assert (found["accuracy"], found["notes"]) == (1, [])

@@ -39,6 +39,9 @@ FORMS = {
     "no header": lambda rows: joined(rows[1:]),
     "numbered header": lambda rows: joined([["0", "1", "2", "3", "4"], *rows[1:]]),
     "years as header": lambda rows: joined([["2019", "2020", "2021", "2022", "kind"], *rows[1:]]),
+    "dates and times as header": lambda rows: joined(
+        [["2024-01-31", "2024-02-29", "9:00", "9:30", "kind"], *rows[1:]]
+    ),
     "title": lambda rows: "Iris, measured in 1935\n\n" + joined(rows),
     "padded title": lambda rows: "Iris,,,,\nRows,150,,,\n,,,,\n" + joined(rows),
     "title, no header": lambda rows: "Iris\n" + joined(rows[1:]),
@@ -104,6 +107,17 @@ def test_a_table_of_words_alone_has_a_header_only_if_its_first_row_is_unlike_the
     rows = [["ny"[i % 2], "ny"[i % 3 == 0], "ab"[i % 5 == 0]] for i in range(40)]
     assert read_table(written(rows)).shape == (40, 3)
     assert read_table(written([["tax", "arms", "party"], *rows])).schema.names == ("tax", "arms", "party")
+
+
+@pytest.mark.parametrize("cell", ["{} June 2023 13:40", "{} Long Acre Road", "size {} of 30 in all"])
+@pytest.mark.parametrize("separator", ",;")
+def test_spaces_within_cells_do_not_split_them(cell, separator, written):
+    rows = [[f"{i / 7:.2f}", cell.format(1 + i % 4), "ab"[i % 2]] for i in range(80)]
+    assert read_table(written(joined([["x", "text", "y"], *rows], separator))).schema.names == (
+        "x",
+        "text",
+        "y",
+    )
 
 
 def test_options_override_the_layout(iris, written):

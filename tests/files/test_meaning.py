@@ -63,6 +63,9 @@ def test_a_frequent_word_among_few_numbers_is_a_level(table_with):
         (["1.234", "2.345", "3", "4.000"], [1.234, 2.345, 3, 4]),
         (["$1,200.50", "$3", "-$4", "$5"], [1200.5, 3, -4, 5]),
         (["12 kg", "3.5 kg", "4 kg", "?"], [12, 3.5, 4, nan]),
+        (["12kg", "3.5kg", "4kg", "?"], [12, 3.5, 4, nan]),
+        (["R$12", "R$ 3.5", "R$4", "?"], [12, 3.5, 4, nan]),
+        (["<0.5", "3.5", "4", "1.25", "> 90"], [0.5, 3.5, 4, 1.25, 90]),
         (["12%", "3%", "4%", "50%"], [12, 3, 4, 50]),
     ],
 )
@@ -81,7 +84,21 @@ def test_a_mark_that_could_be_either_is_never_guessed(cell, decimal, value, tabl
 
 
 @pytest.mark.parametrize(
-    "form", ["%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y", "%d-%b-%y"]
+    "form",
+    [
+        "%Y-%m-%d",
+        "%Y/%m/%d",
+        "%d/%m/%Y",
+        "%m/%d/%y",
+        "%d.%m.%Y",
+        "%d %b %Y",
+        "%B %d, %Y",
+        "%d-%b-%y",
+        "%a, %d %b %Y",
+        "%B %dth, %Y",
+        "%d%b%Y",
+        "%Y年%m月%d日",
+    ],
 )
 def test_dates_become_days(form, table_with):
     days = [19_000, 19_033, 19_010, 19_500]
@@ -105,6 +122,36 @@ def test_clock_times_become_hours(cells, table_with):
     table = table_with(cells)
     assert table.schema.columns[0].kind == "time"
     assert_array_equal(table.X[:, 0], [6.5, 18, 0.25, nan])
+
+
+@pytest.mark.parametrize(
+    "cells", [["1970-02", "1971-01", "1970-03"], ["Feb 1970", "January 1971", "Mar-1970"]]
+)
+def test_months_become_their_first_days(cells, table_with):
+    assert table_with(cells).X[:, 0].tolist() == [31, 365, 59]
+
+
+def test_a_short_year_in_front_is_not_taken_for_the_day(table_with):
+    days = 19_000 + 17 * np.arange(30)
+    cells = pd.to_datetime(days, unit="D").strftime("%y-%m-%d")
+    with pytest.raises(ValueError, match="the year may come first"):
+        table_with(cells)
+    assert_array_equal(table_with(cells, dates="ymd").X[:, 0], days)
+
+
+def test_fractions_among_percentages_are_refused(table_with):
+    with pytest.raises(ValueError, match=r"0\.06 has no % sign"):
+        table_with(["65%", "0.06", "12%", "40%"])
+
+
+@pytest.mark.parametrize("tick", ["x", "1"])
+def test_a_tick_or_a_blank_is_two_levels(tick, table_with):
+    assert table_with([tick, "", "", "?"] * 3).schema.columns[0].levels == ("", tick)
+
+
+def test_na_is_a_level_among_initials_only(table_with):
+    assert table_with(["EU", "NA", "APAC"] * 3).schema.columns[0].levels == ("APAC", "EU", "NA")
+    assert table_with(["YES", "NA", "NO"] * 3).schema.columns[0].levels == ("NO", "YES")
 
 
 def test_minutes_among_hours_are_refused(table_with):

@@ -18,6 +18,7 @@ from separatrix.files.layout import (
     common_width,
     data_rows,
     find_layout,
+    is_value,
     text_frame,
 )
 from separatrix.files.streams import LONGEST_ROW
@@ -31,7 +32,7 @@ _FEWEST_SAMPLED = 20  # Rows, however long.
 _WHOLE = r"^(0|-?[1-9][0-9]{0,17})$"
 _SURELY_DECIMAL = r"^-?(0\.\d+|\d+\.(\d\d?|\d{4,}))([eE][+-]?\d+)?$"  # Unlike 1.234.
 _UNPRINTABLE = re.compile(rb"[\x00\x02-\x08\x0e-\x1a]")
-_UNSPLIT = re.compile(r"[\t;|,]|\d ")
+_UNSPLIT = re.compile(r"[\t;|,]|^\d+ (.* )?[+-]?\d+$")  # The latter is cut from 1,5 2,5 at its commas.
 
 
 @dataclass(frozen=True)
@@ -142,7 +143,7 @@ def _fit(dialect: _Dialect, lines: list[str]) -> float:
         return 0
     even = [row for row in rows if len(row) == width]
     cells = [cell for row in even for cell in row[:50]]
-    n_split = sum(bool(NUMBER.fullmatch(cell)) or not _UNSPLIT.search(cell) for cell in cells)
+    n_split = sum(not _UNSPLIT.search(cell) or is_value(cell) for cell in cells)
     return (
         len(even) / len(rows) + 0.5 * n_split / len(cells) - 0.05 * _SEPARATORS.index(dialect.separator) / 4
     )

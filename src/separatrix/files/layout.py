@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -109,7 +109,7 @@ def _header(row: Sequence[str], index: int, body: Sequence[Sequence[str]], width
     return [*row, *[""] * width][:width]
 
 
-def _is_value(cell: str) -> bool:
+def is_value(cell: str) -> bool:
     return bool(NUMBER.fullmatch(cell) or _DATE.match(cell) or _TIME.match(cell))
 
 
@@ -121,13 +121,13 @@ class _Judge:
         self._names = {name_key(name) for name in names}
         width = len(body[0])
         self._n_used = sum(any(row[j] for row in body) for j in range(width))
-        self._numeric: list[int] = []
+        self._numeric: dict[int, Callable[[str], object]] = {}  # Each with the test that its cells pass.
         self._levels: dict[int, Counter[str]] = {}
         for j in sorted({*range(min(width, 100)), width - 1}):
             cells = [row[j].casefold() for row in body if row[j].casefold() not in _BLANKS]
             latest = cells[len(cells) // 2 :][-20:]
-            if 2 * sum(map(_is_value, latest)) > len(latest):
-                self._numeric.append(j)
+            if 2 * sum(map(is_value, latest)) > len(latest):
+                self._numeric[j] = NUMBER.fullmatch if any(map(NUMBER.fullmatch, latest)) else is_value
             elif len(counts := Counter(cells)) - 1 <= len(cells) / 2:
                 self._levels[j] = counts
 
@@ -145,10 +145,10 @@ class _Judge:
 
     def _is_label(self, row: Sequence[str]) -> bool:
         """Such as "Exported, 2024-01-31" above three columns."""
-        return _extent(row) == 2 < self._n_used and not _is_value(row[0]) and self._evidence(row)[3] == 0
+        return _extent(row) == 2 < self._n_used and not is_value(row[0]) and self._evidence(row)[3] == 0
 
     def is_title(self, row: Sequence[str]) -> bool:
-        return not self.is_full(row) and not _is_value(row[0]) and bool(row[0]) and not self._evidence(row)[3]
+        return not self.is_full(row) and not is_value(row[0]) and bool(row[0]) and not self._evidence(row)[3]
 
     def is_header(self, row: Sequence[str]) -> bool:
         if self.is_known(row):
@@ -181,8 +181,8 @@ class _Judge:
     def _evidence(self, row: Sequence[str]) -> tuple[list[str], int, int, int]:
         """The row's numbers and its count of words in numeric columns; its counts of new and old levels."""
         cells = {j: cell.casefold() for j, cell in enumerate(row) if cell.casefold() not in _BLANKS}
-        numeric = [cells[j] for j in self._numeric if j in cells]
-        values = list(filter(_is_value, numeric))
+        numeric = [j for j in self._numeric if j in cells]
+        values = [cells[j] for j in numeric if self._numeric[j](cells[j])]
         n_copies = self._body.count(row)
         recurs = [counts[cells[j]] > n_copies for j, counts in self._levels.items() if j in cells]
         n_old = sum(recurs) if n_copies < 3 else len(recurs)

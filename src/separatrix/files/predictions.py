@@ -14,7 +14,7 @@ from separatrix.files.tables import sheets, split_options
 from separatrix.matrix import chunks, threads
 from separatrix.matrix.types import Array
 from separatrix.preparation.matching import Matcher
-from separatrix.preparation.model import Model, report_filled
+from separatrix.preparation.model import Model, report_far, report_filled
 from separatrix.preparation.notes import Notes
 from separatrix.preparation.sheet import Sheet, distinct_names, find_column
 from separatrix.preparation.table import Choices
@@ -92,6 +92,7 @@ def _block(
 ) -> pl.DataFrame:
     X, classes = matcher.values(sheet), model.classes_
     report_filled(X, model.schema, tally.notes)
+    report_far(X, model, tally.notes)
     predicted, shares = _predicted(model, X, probabilities)
     _count(tally, matcher.labels(sheet, classes), predicted)
     kept = [_kept(sheet, name) for name in keep]

@@ -1,7 +1,7 @@
 """What one column is: numbers, dates, times, a category, or something that a model must not see."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,8 +20,8 @@ KINDS = "number", "date", "time", "category"
 
 _SAMPLE = 2_000
 _SIGNS = {
-    "number": re.compile(r"^\W*+\d[\d.,'\u2019\s]*+([eE][+-]?\d+)?(\W*|°?[^\W\d]\S*)$"),
-    "date": re.compile(r"\d[-/., ]+\d|\d[-/. ][^\W\d]+[-/., ]+\d"),
+    "number": re.compile(r"^\W*+([A-Z]{1,2}\$ ?)?\d[\d.,'\u2019\s]*+([eE][+-]?\d+)?(\W*|°?[^\W\d]\S*)$"),
+    "date": re.compile(r"\d\D{1,12}\d|\D{4}\d{4}$"),
     "time": re.compile(r"^\s*\d+:\d"),
 }
 _SURE_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^unnamed: 0$|^row[\W_]?names?$)|[a-z]I[Dd]$")
@@ -31,7 +31,7 @@ _CODE_NAME = re.compile(
 )
 _LIKELY_NAME = re.compile(
     r"(?i)^(index|idx|row|obs|case|#|record|serial|patient|subject|participant|customer|client|account"
-    r"|invoice|ticket|phone)$|(^|[\W_])(no|nr|number|code|key)\.?$|id$"
+    r"|invoice|ticket|phone|tel|telephone|mobile|fax|ssn|card|isbn)$|(^|[\W_])(no|nr|number|code|key)\.?$|id$"
 )
 
 
@@ -70,21 +70,23 @@ def read_column(
         return "neither text nor numbers"
     cells = cells.dt.total_microseconds() / 1e6 if cells.dtype == pl.Duration else cells
     is_code = False
-    for guess in [kind] if kind else _guesses(cells, conventions):
-        if guess == "category":
-            break
+    for guess in _guesses(cells, conventions) if kind is None else [kind] * (kind != "category"):
         reading = read_as(guess, cells, conventions)
-        if kind or _is_mostly_numbers(reading, cells):
-            if is_code := not kind and guess == "number" and _holds_codes(cells, reading):
-                break
-            report_strays(reading, guess, cells, rows, notes)
-            return Column(cells.name, guess, reading.spelling), reading.values
+        if kind is None and not _is_mostly_numbers(reading, cells):
+            continue
+        is_code = kind is None and guess == "number" and _holds_codes(cells, reading)
+        if is_code or (kind is None and emptiness(reading.values) == "one value"):  # It may be a tick.
+            break
+        return Column(cells.name, guess, reading.spelling), settled(
+            reading, guess, cells, conventions, rows, notes
+        )
     if kind is None and len(cells) > 5 * MOST_LEVELS and cells.n_unique() > 5 * MOST_LEVELS:
         return "identifier" if is_code else "identifier or free text"
     found = spellings(cells)
     levels = levels_of(found, conventions.missing, conventions.exact)
     report_merged(levels, cells.name, notes)
-    column = Column(cells.name, "category", levels=tuple(levels))
+    gaps = [] if kind else _telling_gaps(found, list(levels))
+    column = Column(cells.name, "category", levels=tuple(sorted([*levels, *gaps]) if gaps else levels))
     values = positions(found, column.levels, conventions.missing, conventions.exact)
     if is_code and len(levels) > 2 and not _text_leak(column, values):
         after = "of numbers as codes, and so as categories (--number undoes that)"
@@ -92,17 +94,36 @@ def read_column(
     return column, values
 
 
-def _guesses(cells: pl.Series, conventions: Conventions) -> Iterable[str]:
-    """The kinds that are worth reading the whole column as, since some cell of a sample looks like one."""
-    if cells.dtype.is_numeric():
-        return ["number"]
-    if cells.dtype in (pl.Date, pl.Datetime):
-        return ["date"]
+def _telling_gaps(found: Spellings, levels: list[str]) -> list[str]:
+    """What looks missing, but is a level here: the blank beside a tick, or NA among the likes of EU."""
+    if len(levels) == 1:
+        n_blank = found.counts[(found.texts == "").to_numpy()].sum()
+        return [""] * bool(2 < n_blank < len(found.codes) - 2)
+    are_initials = all(map(str.isupper, levels)) and any(
+        len(level) == 2 and level != "NO" for level in levels
+    )
+    return ["NA"] * (are_initials and "NA" in found.texts and "NA" not in levels)
+
+
+def _guesses(cells: pl.Series, conventions: Conventions) -> Iterator[str]:
+    """The kinds that are worth reading the whole column as, since some cell of a sample is of that kind."""
+    if cells.dtype.is_numeric() or cells.dtype in (pl.Date, pl.Datetime):
+        yield "number" if cells.dtype.is_numeric() else "date"
+        return
     filled = cells.drop_nulls()
-    texts = set((filled.sample(_SAMPLE, seed=0) if len(filled) > _SAMPLE else filled).cast(str).to_list())
-    if len(filled) > _SAMPLE and all(key(text) in blanks(conventions.missing) for text in texts):
-        return _SIGNS
-    return (kind for kind, sign in _SIGNS.items() if any(map(sign.search, texts)))
+    sample = (filled.sample(_SAMPLE, seed=0) if len(filled) > _SAMPLE else filled).cast(str)
+    texts, lenient = (
+        set(sample.to_list()),
+        Conventions(conventions.missing, conventions.decimal or ".", "dmy"),
+    )
+    if all(key(text) in blanks(conventions.missing) for text in texts):
+        yield from _SIGNS if len(filled) > _SAMPLE else ()
+        return
+    for kind, sign in _SIGNS.items():
+        if any(map(sign.search, texts)) and (
+            len(filled) <= _SAMPLE or not np.isnan(read_as(kind, sample, lenient).values).all()
+        ):
+            yield kind
 
 
 def _holds_codes(cells: pl.Series, reading: Reading) -> bool:
@@ -143,11 +164,25 @@ def _is_mostly_numbers(reading: Reading, cells: pl.Series) -> bool:
     return n_distinct > 10 and (share <= 0.1 or n_distinct >= 4 * cells.gather(reading.strays).n_unique())
 
 
-def report_strays(reading: Reading, kind: str, cells: pl.Series, rows: Array, notes: Notes) -> None:
-    if len(reading.strays):
-        examples = (f"row {rows[i]} {quoted(cells[int(i)])}" for i in reading.strays)
-        after = f"with no {kind} in column {quoted(cells.name)} as missing"
-        notes.count("Took", len(reading.strays), "cell", after, examples)
+def settled(
+    reading: Reading, kind: str, cells: pl.Series, conventions: Conventions, rows: Array, notes: Notes
+) -> Array:
+    """The values, once a stray such as "<5" has become its bound, and all strays have been reported."""
+    values, strays = reading.values, reading.strays
+    if not len(strays):
+        return values
+    if kind == "number" and cells.dtype == pl.String:
+        bounds = cells.gather(strays).str.extract(r"^\s*[<>≤≥]=?(.*)").fill_null("")
+        values[strays] = read_as(kind, bounds, conventions, reading.spelling).values
+    name, is_lost = quoted(cells.name), np.isnan(values[strays])
+    for places, fate in (
+        (strays[~is_lost], f"in column {name} as the bound given"),
+        (strays[is_lost], f"with no {kind} in column {name} as missing"),
+    ):
+        notes.count(
+            "Took", len(places), "cell", fate, (f"row {rows[i]} {quoted(cells[int(i)])}" for i in places)
+        )
+    return values
 
 
 def report_merged(levels: dict[str, list[str]], name: str, notes: Notes) -> None:

@@ -21,6 +21,14 @@ DATE = (
     rf"(?:[t, ]+{_CLOCK})?$"
 )
 
+# Other ways to write a date, and how each becomes one that `DATE` takes.
+_RESPELLINGS = (
+    (r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? |(\d)(?:st|nd|rd|th)\b", "${2}"),
+    (rf"(?i)^(\d+)(?:({_MONTH})|年(\d+)月)(\d+)日?", "${1}-${2}${3}-${4}"),
+    (r"^(\d{4}-\d\d)$", "${1}-01"),
+    (rf"(?i)^({_MONTH})[- ](\d{{4}})$", "${2}-${1}-01"),
+)
+
 
 def read_times(cells: pl.Series, missing: tuple[str, ...]) -> Reading:
     """Read a column of clock times or durations, such as 14:35, 2:35 pm or 1:02:03."""
@@ -50,6 +58,9 @@ def read_dates(cells: pl.Series, missing: tuple[str, ...], order: str = "") -> R
         return Reading(cells.dt.epoch("us").cast(pl.Float64).to_numpy() / 86_400e6, np.arange(0), order)
     found = spellings(cells)
     texts = tidy(found.texts)
+    if not texts.str.contains(f"{DATE}|^$").all():
+        for pattern, replacement in _RESPELLINGS:
+            texts = texts.str.replace_all(pattern, replacement)
     parts = texts.str.extract_groups(DATE).struct.unnest()
     days = np.full(len(texts), np.nan)
     if parts["a"].is_not_null().any():
@@ -59,16 +70,22 @@ def read_dates(cells: pl.Series, missing: tuple[str, ...], order: str = "") -> R
 
 
 def _best_days(parts: pl.DataFrame, texts: pl.Series, order: str, name: str) -> tuple[Array, str]:
-    first = parts["a"].str.len_chars() == 4
-    evident = _days(parts, "ymd")
-    if order != "ymd":
-        evident = np.where(first.fill_null(False).to_numpy(), evident, np.nan)
+    ymd = _days(parts, "ymd")
+    has_long_year = (parts["a"].str.len_chars() == 4).fill_null(False).to_numpy()
+    evident = np.where(has_long_year | (order == "ymd"), ymd, np.nan)
+    if np.count_nonzero(~np.isnan(evident)) + parts["a"].null_count() == len(parts):
+        return evident, order
     dmy, mdy = (np.where(np.isnan(evident), _days(parts, each), evident) for each in ("dmy", "mdy"))
     lead = np.isnan(mdy).sum() - np.isnan(dmy).sum()
     doubtful = np.flatnonzero(np.abs(dmy - mdy) > 0)
     is_spelt_out = parts.select(pl.any_horizontal(pl.col("a", "b").str.contains(r"\D")).any()).item()
     if is_spelt_out and not len(doubtful):
         return np.fmax(dmy, mdy), order
+    if not order and _is_tighter(ymd, dmy if lead > 0 else mdy):
+        raise ValueError(
+            f"Column {quoted(name)} has dates like {quoted(texts[int(np.nanargmax(ymd))])}, "
+            "where the year may come first. Say which order it is: --dates ymd, dmy or mdy"
+        )
     if lead:
         order = "dmy" if lead > 0 else "mdy"
     elif len(doubtful) and not order:
@@ -79,6 +96,12 @@ def _best_days(parts: pl.DataFrame, texts: pl.Series, order: str, name: str) -> 
             )
         order = "dmy"
     return mdy if order == "mdy" else dmy, order
+
+
+def _is_tighter(days: Array, others: Array) -> bool:
+    """Days of the month that are taken for years spread over decades."""
+    days, others = days[~np.isnan(days)], others[~np.isnan(others)]
+    return len(days) >= len(others) > 5 and np.ptp(days) < np.ptp(others) / 2
 
 
 def _days(parts: pl.DataFrame, order: str) -> Array:

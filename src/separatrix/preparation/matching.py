@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from separatrix.matrix.types import Array, Rows
-from separatrix.preparation.columns import Column, Conventions, read_as, report_strays, report_unseen
+from separatrix.preparation.columns import Column, Conventions, read_as, report_unseen, settled
 from separatrix.preparation.levels import positions, spellings
 from separatrix.preparation.notes import Notes, counted, listed, quoted
 from separatrix.preparation.numbers import decimal_mark
@@ -125,11 +125,11 @@ class Matcher:
             conventions = replace(conventions, dates=next(filter(None, orders), column.spelling))
         reading = read_as(column.kind, cells, conventions, column.spelling)
         self._date_orders[column.name] = reading.spelling
-        if len(reading.strays) > 2 and np.isnan(reading.values).all():
+        values = settled(reading, column.kind, cells, conventions, sheet.rows, self._notes)
+        if len(reading.strays) > 2 and np.isnan(values).all():
             first = int(reading.strays[0])
             raise ValueError(
                 f"Column {quoted(cells.name)} held {column.kind}s when the model was fitted, "
                 f"but has none here: row {sheet.rows[first]} has {quoted(cells[first])}."
             )
-        report_strays(reading, column.kind, cells, sheet.rows, self._notes)
-        return reading.values
+        return values

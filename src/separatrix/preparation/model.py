@@ -17,6 +17,8 @@ from separatrix.preparation.notes import Notes, quoted
 from separatrix.preparation.sheet import sheet_of
 from separatrix.preparation.table import Choices, Schema, Table
 
+_FAR = 6
+
 
 @dataclass(frozen=True)
 class Model:
@@ -119,6 +121,18 @@ def preparation_for(estimator: Any, X: Rows, schema: Schema, scale: bool | None 
 def needs_reference(estimator: Any) -> bool:
     """With no penalty, a column for every level would be collinear with the intercept."""
     return hasattr(estimator, "firth") and (estimator.firth or getattr(estimator, "C", 1) == np.inf)
+
+
+def report_far(X: Rows, model: Model, notes: Notes) -> None:
+    """New rows that lie far from the training rows in a column suggest another unit, or another column."""
+    if sparse.issparse(X) or (preparation := model.preparation) is None:
+        return
+    is_far = (np.abs(X[:200] - preparation.centre) > _FAR * preparation.scale) & (preparation.scale != 1)
+    for j in np.flatnonzero(is_far.sum(axis=0) > max(4, len(is_far) / 2))[:5].tolist():
+        notes.say(
+            f"Most values in column {quoted(model.schema.name(j))} are over {_FAR} standard deviations from "
+            "the training mean. If its unit or meaning has changed, the predictions are wrong"
+        )
 
 
 def report_filled(X: Rows, schema: Schema, notes: Notes) -> None:

@@ -14,7 +14,11 @@ LARGEST = 1e150  # The square of anything larger is no float64.
 
 _OTHER_MARK = {".": ",", ",": "."}
 _EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
-_UNIT = r"^[(+-]?(\p{Sc}) ?[\d.,' +-]+\)?$|^[(+-]?[\d.,' ]*\d\)? ?(\p{Sc}|%|°\p{L}?)$|^[+-]?[\d.,]*\d (\p{L}\S{0,7})$"  # noqa: E501
+_UNIT = (
+    r"^[(+-]?(\p{Lu}{0,2}\p{Sc}) ?[\d.,' +-]+\)?$"
+    r"|^[(+-]?[\d.,' ]*\d\)? ?(\p{Sc}|%|°\p{L}?)$"
+    r"|^[+-]?[\d.,]*\d(?: (\p{L}\S{0,7})|(\p{Ll}[\p{L}/]{0,5}))$"
+)
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,13 @@ def decimal_mark(cells: pl.DataFrame) -> str:
 def read_numbers(cells: pl.Series, mark: str, missing: tuple[str, ...], unit: str | None = None) -> Reading:
     """Read a column. `mark` settles what 1,234 and 1.234 mean; a `unit` of None is to be found."""
     reading = _read(cells, mark, missing, unit)
+    if reading.spelling == "%":
+        bare = reading.values[~cells.cast(str).str.contains("%").fill_null(True).to_numpy()]
+        if (bare % 1 > 0).any() and np.nanmax(np.abs(bare)) <= 1:
+            raise ValueError(
+                f"Column {quoted(cells.name)} holds percentages, but {np.nanmax(bare):g} has no % sign "
+                "and may be a fraction. Write all of them in one way."
+            )
     if codes := _numbers_among(missing):
         reading.values[np.isin(reading.values, codes)] = np.nan
     return reading
