@@ -94,7 +94,9 @@ def read_delimited(blocks: Iterator[bytes], hints: Hints, notes: Notes) -> Itera
 
 def _plain_numbers(sample: list[list[str]], names: list[str]) -> dict[str, Any]:
     """The columns that can be parsed as they are read, which spares holding their text."""
-    cells = pl.Series([cell for row in sample[:100] if len(row) == len(names) for cell in row], dtype=str)
+    cells = pl.Series(
+        [cell for row in sample[:100] if len(row) == len(names) for cell in row], dtype=pl.String
+    )
 
     def grid(values: pl.Series) -> Any:
         return values.to_numpy().reshape(-1, len(names))
