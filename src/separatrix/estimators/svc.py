@@ -46,6 +46,7 @@ class SVC(KernelSVM):
     max_time : seconds after which to stop and warn.
     trace : keep the steps in `trace_`, one list for each pair.
     n_jobs : threads; None for all cores.
+    device : "cuda" works out a formula's kernel values on an NVIDIA GPU, in fitting and predicting.
 
     Attributes
     ----------
@@ -80,6 +81,7 @@ class SVC(KernelSVM):
         max_time: float | None = None,
         trace: bool = False,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self._keep_arguments(locals())
 
@@ -151,6 +153,7 @@ class NuSVC(KernelSVM):
         max_time: float | None = None,
         trace: bool = False,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self._keep_arguments(locals())
 

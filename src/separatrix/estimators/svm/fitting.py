@@ -51,6 +51,7 @@ class KernelSVM(KernelModel):
         "max_iter": [Interval(Integral, -1, None, closed="left")],
         "decision_function_shape": [StrOptions({"ovr", "ovo"})],
         "break_ties": ["boolean"],
+        "device": [StrOptions({"cpu", "cuda"})],
     }
     gamma: Any
     cache_size: float

@@ -32,6 +32,7 @@ class KernelModel(Classifier):
     probability: bool
     decision_function_shape: str
     break_ties: bool
+    device: str
     gamma_: float
     C_: Array
     coef_: Array
@@ -47,12 +48,12 @@ class KernelModel(Classifier):
         if callable(self.kernel):
             return self.kernel
         if self.kernel in ("rbf", "linear"):
-            return Kernel(self.kernel, self.gamma_)
-        return Kernel(self.kernel, self.gamma_, int(self.degree), float(self.coef0))
+            return Kernel(self.kernel, self.gamma_, device=self.device)
+        return Kernel(self.kernel, self.gamma_, int(self.degree), float(self.coef0), self.device)
 
     def _scorer(self) -> Scorer:
         scorer = _SCORERS.get(self)
-        if scorer is None or scorer.dual_coef is not self.dual_coef_:
+        if scorer is None or scorer.dual_coef is not self.dual_coef_ or scorer.device != self.device:
             scorer = _SCORERS[self] = Scorer(self, self._kernel())
         return scorer
 

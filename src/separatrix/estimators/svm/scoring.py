@@ -16,7 +16,7 @@ from separatrix.matrix.kernels.points import Kernel
 from separatrix.matrix.storage import dense
 from separatrix.matrix.types import Array, Rows
 
-_VALUES_AT_A_TIME = 1 << 18
+_VALUES_AT_A_TIME = {"cpu": 1 << 18, "cuda": 1 << 21}
 
 
 class Scorer:
@@ -28,7 +28,7 @@ class Scorer:
         sign = pairs.stored_sign(len(self._n_support))
         self._intercepts = sign * model.intercept_[:, None]
         self._planes = sign * model.coef_ if hasattr(model, "coef_") else None
-        self._dtype = np.dtype(model.precision_)
+        self._dtype, self.device = np.dtype(model.precision_), model.device
 
     @cached_property
     def coefficients(self) -> Any:
@@ -46,7 +46,7 @@ class Scorer:
         values_a_row = 2 * len(self._intercepts) + (
             X.size // X.shape[0] if is_formula else len(self._support)
         )
-        size = 64 * max(4, _VALUES_AT_A_TIME // (64 * values_a_row))
+        size = 64 * max(4, _VALUES_AT_A_TIME[self.device] // (64 * values_a_row))
 
         def score(span: slice) -> Array:
             threads.checkpoint()
@@ -70,7 +70,7 @@ class Scorer:
         own = self.coefficients[[number]]
         if isinstance(self.kernel, Kernel):
             return Expansion(self.kernel, self._vectors[own.indices], own[:, own.indices])(X)[0]
-        spans = threads.spans(X.shape[0], _VALUES_AT_A_TIME // (1 + own.nnz))
+        spans = threads.spans(X.shape[0], _VALUES_AT_A_TIME[self.device] // (1 + own.nnz))
         return np.concatenate([self._values(X[span], own.indices) @ own.data for span in spans])
 
     def _sums(self, X: Rows) -> Array:

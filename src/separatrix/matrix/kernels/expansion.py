@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.matrix.kernels import loops, product
+from separatrix.matrix.kernels import gpu, loops, product
 from separatrix.matrix.kernels.points import Frame, Kernel
 from separatrix.matrix.types import Array, Rows
 
@@ -18,6 +18,7 @@ class Expansion:
     def __init__(self, kernel: Kernel, vectors: Rows, coefficients: Any, dtype: Any = np.float64) -> None:
         self._frame, self._dtype, self._coefficients = Frame(kernel, vectors), dtype, coefficients
         self._points, self._all = self._frame.place_own(vectors, dtype), np.arange(vectors.shape[0])
+        self._resident = gpu.Resident(self._frame, self._points) if self._frame.suits_gpu else None
 
     @cached_property
     def _as_sources(self) -> tuple[Any, product.Terms]:
@@ -29,9 +30,19 @@ class Expansion:
     def _as_panels(self) -> Array:
         return product.Targets(self._frame, self._points, self._all).panels
 
+    @cached_property
+    def _on_gpu(self) -> list[gpu.Terms]:
+        assert self._resident is not None
+        return self._resident.many_sums(self._coefficients)
+
     def __call__(self, X: Rows) -> Array:
         """One row for each sum and one column for each row of X."""
         points, n = self._frame.place(X, self._dtype), X.shape[0]
+        if self._resident is not None and gpu.is_worth_it(self._frame, n * len(self._all)):
+            new = gpu.Resident(self._frame, points, self._resident)
+            return self._resident.sums(
+                self._on_gpu, self._coefficients.shape[0], new, new.upload(np.arange(n))
+            )
         if n > _FEW_ROWS or not self._frame.goes_row_by_row:
             targets = product.Targets(self._frame, points, np.arange(n))
             return targets.sums(*self._as_sources, self._coefficients.shape[0])

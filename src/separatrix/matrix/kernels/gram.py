@@ -9,7 +9,7 @@ import numpy as np
 
 from separatrix.matrix import simd, threads
 from separatrix.matrix.jit import frozen
-from separatrix.matrix.kernels import product
+from separatrix.matrix.kernels import gpu
 from separatrix.matrix.kernels.cache import Cached
 from separatrix.matrix.kernels.columns import Columns, Computed, Joined, LookedUp, gather
 from separatrix.matrix.kernels.points import Frame, Kernel
@@ -33,6 +33,7 @@ class Gram:
     is_thread_safe = True
     is_costly = False
     is_sparse = False
+    is_on_gpu = False
     dtype = FLOAT64
     sizes: Array
 
@@ -88,7 +89,6 @@ class FormulaGram(Gram):
     ) -> None:
         super().__init__(classes, n_bytes)
         self._X, self.frame, self.is_definite = X, Frame(kernel, X), kernel.is_definite
-        self.is_costly, self.is_sparse = self.frame.cost > _WORTH_CACHING, self.frame.n_tail > 0
         self._twin: FormulaGram | None = None
         if not float64 and self.n_rows**2 * self.frame.cost > _WORTH_FLOAT32:
             self._place(FLOAT32)
@@ -101,6 +101,9 @@ class FormulaGram(Gram):
                 f"The {kernel.name} kernel overflows at row {np.argmax(self._points.squares)} "
                 "(counting from 0). Standardise the columns, or lower gamma or degree."
             )
+        self.is_on_gpu, self.is_sparse = self.frame.suits_gpu, self.frame.n_tail > 0
+        self.is_costly = self.frame.cost > _WORTH_CACHING and not self.is_on_gpu
+        self._resident = gpu.Resident(self.frame, self._points) if self.is_on_gpu else None
 
     def _place(self, dtype: np.dtype) -> None:
         self.dtype, self._points = dtype, self.frame.place_own(self._X, dtype)
@@ -108,6 +111,8 @@ class FormulaGram(Gram):
         self.sizes = replace(kernel, coef0=abs(kernel.coef0)).diagonal(self._points.squares)
 
     def of_rows(self, rows: Array) -> Columns:
+        if self._resident is not None:
+            return gpu.Offloaded(self._resident, rows)
         return Computed(self.frame, self._points, rows)
 
     def in_float64(self) -> Gram:
@@ -121,9 +126,11 @@ class FormulaGram(Gram):
 
     def float64_product(self, sources: Array, coefficients: Array, targets: Array) -> Array:
         points = self.frame.place(self._X[np.concatenate([sources, targets])], FLOAT64)
-        own = product.Targets(self.frame, points, np.arange(len(sources), len(sources) + len(targets)))
-        others = product.sources(self.frame, points, np.arange(len(sources)))
-        return own.sums(others, product.one_sum(coefficients, FLOAT64))[0]
+        others, own = np.split(np.arange(len(points.bias)), [len(sources)])
+        if self._resident is not None:
+            columns = gpu.Offloaded(gpu.Resident(self.frame, points, self._resident), own)
+            return columns.product(others, coefficients)
+        return Computed(self.frame, points, own).product(others, coefficients)
 
 
 class StoredGram(Gram):

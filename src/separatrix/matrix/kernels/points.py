@@ -34,6 +34,7 @@ class Kernel:
     gamma: float = 1.0
     degree: int = 1
     coef0: float = 0.0
+    device: str = "cpu"  # Or "cuda": where its values are worked out.
 
     @property
     def is_definite(self) -> bool:
@@ -97,6 +98,11 @@ class Frame:
     def goes_row_by_row(self) -> bool:
         """Whether `loops.one_row` can work out the values."""
         return not (self.n_tail or self.by_differences)
+
+    @property
+    def suits_gpu(self) -> bool:
+        """Whether one is asked for, and matrix products keep enough digits."""
+        return self.kernel.device == "cuda" and not self.by_differences
 
     def place_own(self, X: Rows, dtype: Any) -> Points:
         """Place the rows that the frame was chosen for, and settle how distances from them are found."""

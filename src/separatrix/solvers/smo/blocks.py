@@ -36,12 +36,15 @@ class _Tactics:
     reach: float  # The rest are shares of the present violation: how near to violating is in play,
     block_aim: float  # how far a block is solved,
     part_aim: float  # and how far a shrunk problem is, before all rows are checked.
+    growth: float = 0.0  # A block has this many times the root of the rows, if that is more than `size`.
 
 
 def _tactics(gram: Gram, n_rows: int) -> _Tactics:
+    if gram.is_on_gpu and n_rows > 4000:  # Kernel values are cheap beside the CPU's passes over the rows.
+        return _Tactics(768, 0.5, 0.5, 0.05, 0.1, growth=5)
     if gram.is_costly:  # Rows come from a cache, which shrinking has to copy.
         return _Tactics(1280, 0.2, 0.7, 0.02, 0.0) if gram.is_sparse else _Tactics(768, 0.2, 0.7, 0.1, 0.0)
-    return _Tactics(768 if n_rows > 4000 else 384, 0.5, 0.5, 0.2, 0.1 if n_rows > 4000 else 0.0)
+    return _Tactics(768 if n_rows > 4000 else 384, 0.5, 0.5, 0.2, 0.1 if n_rows > 4000 else 0.0, growth=4)
 
 
 @dataclass
@@ -84,7 +87,8 @@ class Blocks:
     def solve(self, columns: Columns, v: Variables, enough: float = 0.0) -> str:
         """Optimise `v` in place until the violation is `enough`, or there is a status to stop with."""
         goal, tactics, n = self.goal, self._tactics, len(v.beta)
-        size, kept, whole = min(tactics.size, self._largest), np.empty(0, np.intp), None
+        size = min(max(tactics.size, int(tactics.growth * n**0.5)), self._largest)
+        kept, whole = np.empty(0, np.intp), None
         pace, is_busy = _Pace(), False
         # An easy problem of middling size is over in one round, having needed few of its rows.
         is_middling = (

@@ -1,7 +1,7 @@
 """SMO proper: optimise one pair at a time, within a block whose kernel values are all at hand.
 
 The pair is the row that most wants to rise, and the partner that promises the greatest gain by the
-second-order rule of Fan, Chen and Lin (2005). Both are found in vector passes over the block.
+second-order rule of LIBSVM. Both are found in vector passes over the block.
 """
 
 import numpy as np
