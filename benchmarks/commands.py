@@ -68,7 +68,7 @@ JOBS = [
     *(("compare", "logistic,fisher", Table(rows, is_mixed=True)) for rows in (100, 1_000, 10_000)),
     ("compare", "svm", Table(1_000)),
     *(("summary", "logistic", table) for table in (Table(100), Table(200, 20_000))),
-    *(("separable", "", table) for table in (Table(100), Table(1_000), Table(10_000), Table(200, 2_000))),
+    *(("separable", "", table) for table in (Table(100), Table(10_000), Table(100_000), Table(200, 2_000))),
     *(("trace", "logistic", Table(rows)) for rows in (100, 10_000, 100_000)),
     *(("export", "svm", Table(rows)) for rows in (1_000, 10_000)),
     *(("first ever fit", method, Table(100)) for method in METHODS),
@@ -91,11 +91,10 @@ def arguments(command: str, method: str, data: Path) -> list[str]:
 def measure(line: list[str], runs: int = 1, **environment: str) -> tuple[float, float, str]:
     """The least seconds, the peak megabytes, and the output. Only a short job is repeated."""
     times: list[float] = []
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | environment  # An install has its bytecode.
     while len(times) < runs and sum(times) < 1:
         started = perf_counter()
-        child = subprocess.Popen(
-            [sys.executable, *line], stdout=-1, stderr=-2, text=True, env=os.environ | environment
-        )
+        child = subprocess.Popen([sys.executable, *line], stdout=-1, stderr=-2, text=True, env=environment)
         output = child.stdout.read()
         _, child.returncode, usage = os.wait4(child.pid, 0)
         if child.returncode:

@@ -1,5 +1,6 @@
 import csv
 import io
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+import separatrix
 import separatrix as sx
 
 
@@ -165,3 +167,17 @@ def test_codes_times_and_ticks_are_read_alike_in_new_rows(run, report, iris):
     table.assign(zip=table.zip.astype(int), seen=table.seen + ":00").to_csv("new.csv", index=False)
     found = report("predict model new.csv")
     assert (found["accuracy"], found["notes"]) == (1, [])
+
+
+def test_a_model_from_a_gpu_predicts_on_the_cpu_unless_a_gpu_is_asked_for(run, report, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    run("fit iris.csv --device cpu -o model")
+    model = separatrix.load("model")
+    model.estimator.set_params(device="cuda")
+    separatrix.save(model, "model")
+    assert report("predict model iris.csv")["accuracy"] > 0.9
+    for line in "predict model iris.csv", "fit iris.csv --method nu-svm -o new":
+        assert "needs CuPy" in run(f"{line} --device cuda", status=1).stderr
+        assert "must be cpu or cuda" in run(f"{line} --device gpu", status=1).stderr
+    refusal = run("fit iris.csv --method logistic --device cuda -o new", status=1)
+    assert "for svm and nu-svm, and this is logistic" in refusal.stderr

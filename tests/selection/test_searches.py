@@ -1,5 +1,7 @@
 """The searches against separate cold fits in scikit-learn's GridSearchCV."""
 
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -131,3 +133,9 @@ def test_a_search_is_used_like_its_best_model(tmp_path):
     assert search.convergence_.converged
     sx.save(search, tmp_path / "model")
     assert_array_equal(sx.load(tmp_path / "model").predict_proba(frame), search.predict_proba(frame))
+
+
+def test_a_search_passes_its_device_on(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    with pytest.raises(ValueError, match="needs CuPy"):
+        sx.SVCCV(2, 1, 2, device="cuda").fit(*blobs(60, 2, 2)[:2])

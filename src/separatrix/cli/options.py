@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from separatrix.estimators.methods import METHODS, checked_method, estimator_for
+from separatrix.estimators.methods import METHODS, checked_method, estimator_for, method_of
 
 Data = Annotated[
     str, Argument(metavar="DATA", help="A CSV, ARFF, LIBSVM, Parquet or xlsx file, or - for standard input.")
@@ -28,6 +28,9 @@ Files = Annotated[
         help="A CSV, ARFF, LIBSVM, Parquet or xlsx file; - for standard input; or a folder or quoted glob "
         "of Parquet files, of any size.",
     ),
+]
+Device = Annotated[
+    str | None, Option(metavar="cpu|cuda", help="Where svm and nu-svm work out their kernel. [default: cpu]")
 ]
 Verbose = Annotated[bool | None, Option("--verbose", help="Show progress, even off a terminal.")]
 
@@ -100,6 +103,7 @@ class Settings(_Group):
         None
     )
     n_jobs: Jobs = None
+    device: Device = None
     seed: Annotated[int, Option(metavar="N", help="For methods that shuffle.")] = 0
     verbose: Verbose = None
     others: Annotated[
@@ -126,11 +130,25 @@ class Settings(_Group):
             given[name.replace("-", "_")] = _value(text)
         if given.get("kernel") == "precomputed":
             raise ValueError("A precomputed kernel can be used only from Python.")
-        is_verbose = given.pop("verbose", False)
-        estimator = estimator_for(**given)
+        is_verbose, device = given.pop("verbose", False), given.pop("device", None)
+        estimator = on_device(estimator_for(**given), device)
         return (
             estimator.set_params(verbose=True) if is_verbose and hasattr(estimator, "verbose") else estimator
         )
+
+
+def on_device(estimator: Any, device: str | None) -> Any:
+    """The estimator, set to run on the CPU unless the user asks for a GPU, whatever it was fitted on."""
+    device = (device or "cpu").lower()
+    if device not in ("cpu", "cuda"):
+        raise ValueError(f"--device must be cpu or cuda, and not {device!r}.")
+    if device == "cuda":
+        from separatrix.matrix.kernels import gpu
+
+        if not hasattr(estimator, "device"):
+            raise ValueError(f"--device cuda is for svm and nu-svm, and this is {method_of(estimator)}.")
+        gpu.require()
+    return estimator.set_params(device=device) if hasattr(estimator, "device") else estimator
 
 
 def _value(text: str) -> Any:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from separatrix.cli.options import Files, Form, Json, ModelFile, Scheduler
+from separatrix.cli.options import Device, Files, Form, Json, ModelFile, Scheduler, on_device
 from separatrix.cli.running import check_output
 from separatrix.cli.startup import announce_compilation, load_scikit_learn
 from separatrix.cli.text import confusion_lines, note, show, show_json
@@ -24,6 +24,7 @@ def predict(
     probabilities: Annotated[
         bool, Option("--probabilities", "--probability", help="Add each class's probability.")
     ] = False,
+    device: Device = None,
     scheduler: Scheduler = None,
     form: Form,
     as_json: Json = False,
@@ -48,6 +49,7 @@ def predict(
         check_outside(output, data)
     load_scikit_learn()
     model = Model.of(load(model_file))
+    on_device(model.estimator, device)
     if probabilities and not hasattr(model.estimator, "predict_proba"):
         raise ValueError(
             f"{model_file} gives no probabilities. Fit with --method logistic or --method fisher, "

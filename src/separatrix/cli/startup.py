@@ -1,5 +1,6 @@
 """Starting quickly. These steps alter the whole process, so only the command line takes them."""
 
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,6 +36,7 @@ def load_scikit_learn() -> None:
     """Nine tenths of its start-up goes on two imports that it has no use for here. Both work afterwards."""
     with _standing_in("pandas", None), _standing_in("scipy.stats", _Deferred("scipy.stats")):
         import_module("sklearn.base")
+    gc.freeze()  # What has been imported is no garbage, and need not be searched.
 
 
 def start_numba() -> None:

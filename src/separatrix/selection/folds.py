@@ -5,7 +5,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import StratifiedGroupKFold
 
 from separatrix.matrix.types import Array
 
@@ -21,6 +20,8 @@ def assigned(
         order = generator.permutation(len(labels))
         folds[order[np.argsort(labels[order], kind="stable")]] = np.arange(len(labels)) % n_folds
         return folds
+    from sklearn.model_selection import StratifiedGroupKFold  # Slow to import.
+
     if n_folds > np.bincount(labels).max():  # scikit-learn refuses this, and there is nothing to stratify.
         labels = np.zeros_like(labels)
     splitter = StratifiedGroupKFold(n_folds, shuffle=True, random_state=int(generator.integers(2**31)))

@@ -4,15 +4,12 @@ import warnings
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
-from itertools import count
+from itertools import count, product
 from time import perf_counter
 from typing import Any
 
 import numpy as np
-from scipy.stats import rankdata
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
-from sklearn.metrics import check_scoring
-from sklearn.model_selection import ParameterGrid
 
 from separatrix.estimators.inputs import Training, training
 from separatrix.estimators.logistic import LogisticRegression
@@ -64,7 +61,7 @@ class Search:
     def run(self, splits: Sequence[Split]) -> list[list[Trial]]:
         """The trials of each setting, in the order of `settings`, and of each fold."""
         name, *others = self.grid
-        rests = list(ParameterGrid({other: list(self.grid[other]) for other in others}))
+        rests = _combinations({other: self.grid[other] for other in others})
         tasks = [(rest, split) for rest in rests for split in splits]
         paths = self._here(tasks) if cluster.client() is None else cluster.spread(self._alone, tasks)
         return [
@@ -88,16 +85,15 @@ class Search:
 
         is_serial = callable(getattr(self.estimator, "kernel", None))
         together = not is_serial and _SIDE_BY_SIDE[0] < self.X.size < _SIDE_BY_SIDE[1]
-        n_together = together * (
-            len(tasks) - (len(tasks) % threads.available() == 1)
-        )  # A last one gets all threads.
+        # One that would be left to run alone gets all the threads.
+        n_together = together * (len(tasks) - (len(tasks) % threads.available() == 1))
         paths = threads.run(walk, tasks[:n_together]) + [walk(task) for task in tasks[n_together:]]
         self.monitor.title = title
         return paths
 
     @property
     def settings(self) -> list[dict[str, Any]]:
-        return list(ParameterGrid({name: list(values) for name, values in self.grid.items()}))
+        return _combinations(self.grid)
 
     def _shared(self) -> SharedKernels | None:
         if (
@@ -156,9 +152,17 @@ class Search:
             return (
                 float(np.average(is_right, weights=weights)) if weights is None or weights.any() else np.nan
             )
+        from sklearn.metrics import check_scoring  # Slow to import.
+
         scorer = check_scoring(model, self.scoring)
         takes_weights = weights is not None and getattr(scorer, "_accept_sample_weight", lambda: False)()
         return float(scorer(model, X, self.y[test], **({"sample_weight": weights} if takes_weights else {})))
+
+
+def _combinations(grid: dict[str, list[Any]]) -> list[dict[str, Any]]:
+    """In the order of scikit-learn's `ParameterGrid`."""
+    names = sorted(grid)
+    return [dict(zip(names, values, strict=True)) for values in product(*(grid[name] for name in names))]
 
 
 def tabulated(settings: list[dict[str, Any]], trials: list[list[Trial]]) -> dict[str, Any]:
@@ -173,7 +177,7 @@ def tabulated(settings: list[dict[str, Any]], trials: list[list[Trial]]) -> dict
     scores = np.array([[trial.score for trial in folds] for folds in trials])
     results |= {"params": settings} | {f"split{k}_test_score": each for k, each in enumerate(scores.T.copy())}
     means = scores.mean(axis=1)
-    ranks = rankdata(np.where(np.isnan(means), np.inf, -means), method="min").astype(np.int32)
+    ranks = 1 + np.searchsorted(np.sort(-means), -means).astype(np.int32)
     return results | {
         "mean_test_score": means,
         "std_test_score": scores.std(axis=1),

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, get_tags
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.metaestimators import available_if
@@ -50,6 +49,8 @@ class _Searching(Classifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Score every setting on every fold, then fit the best. `groups` go to the splitter."""
+        from sklearn.model_selection import check_cv  # Slow to import, and `--C auto` needs only the grids.
+
         refuse_dask(X, type(self).__name__)
         self._validate_params()
         model = self._model()
@@ -157,6 +158,7 @@ class SVCCV(_Searching):
         verbose: bool = False,
         n_jobs: int | None = None,
         random_state: Any = None,
+        device: str = "cpu",
     ) -> None:
         self._keep_arguments(locals())
 
