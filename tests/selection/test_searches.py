@@ -139,3 +139,12 @@ def test_a_search_passes_its_device_on(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     with pytest.raises(ValueError, match="needs CuPy"):
         sx.SVCCV(2, 1, 2, device="cuda").fit(*blobs(60, 2, 2)[:2])
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_wide_search_equals_cold_fits(n_classes):
+    X, y, _ = blobs(90, 400, n_classes)
+    X[:, 0] = 1e4 * X[:, 0] + 1e6
+    options = {"cv": 3, "scoring": "neg_log_loss"}
+    cold = GridSearchCV(sx.LogisticRegression(), {"C": CS}, **options).fit(X, y)
+    assert_same_results(sx.LogisticRegressionCV(CS, **options).fit(X, y), cold)

@@ -17,6 +17,8 @@ from separatrix.estimators.svc import SVC
 from separatrix.estimators.svm.fitting import KernelSVM
 from separatrix.matrix import threads
 from separatrix.matrix.blocks import take_rows
+from separatrix.matrix.design import Design
+from separatrix.matrix.row_space import RowSpace
 from separatrix.matrix.types import Array, Rows
 from separatrix.selection import cluster
 from separatrix.selection.folds import Split
@@ -25,6 +27,7 @@ from separatrix.solvers.monitor import Monitor
 
 # Folds run side by side between these sizes of X. Below, the time goes to Python; above, to memory.
 _SIDE_BY_SIDE = 10_000, 50_000_000
+_FEW_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -120,7 +123,10 @@ class Search:
             data = model._training(X, self.y[train], weights)
         except ValueError as error:
             return dict.fromkeys(values, Trial(failure=str(error)))
-        model.n_features_in_, trials, trainer = X.shape[1], {}, None
+        if _is_worth_narrowing(model, data.X) and not callable(self.scoring):
+            basis = _basis_of_rows(data.X)
+            data, X_test = replace(data, X=data.X @ basis), X_test @ basis
+        model.n_features_in_, trials, trainer = data.X.shape[1], {}, None
         for value in sorted(set(values), reverse=name == "nu"):  # The easy end first.
             setattr(model, name, value)
             started, before = perf_counter(), dict(vars(model))
@@ -157,6 +163,17 @@ class Search:
         scorer = check_scoring(model, self.scoring)
         takes_weights = weights is not None and getattr(scorer, "_accept_sample_weight", lambda: False)()
         return float(scorer(model, X, self.y[test], **({"sample_weight": weights} if takes_weights else {})))
+
+
+def _is_worth_narrowing(model: Any, X: Rows) -> bool:
+    is_short = isinstance(X, np.ndarray) and 2 * len(X) < X.shape[1] and len(X) <= _FEW_ROWS
+    return is_short and isinstance(model, LogisticRegression) and model.fit_intercept
+
+
+def _basis_of_rows(X: Array) -> Array:
+    """Every C's plane lies in the span of the rows, which each fit would otherwise work out again."""
+    space = RowSpace.of(Design.of(X).centred())
+    return space.lift(np.identity(1 + space.design.shape[1]))[1:, 1:]
 
 
 def _combinations(grid: dict[str, list[Any]]) -> list[dict[str, Any]]:
