@@ -6,7 +6,7 @@ from scipy import sparse
 from sklearn.datasets import load_breast_cancer, load_iris
 
 from separatrix import LinearSVC, NotSeparableError
-from separatrix.solvers import hinge_newton, hinge_plan
+from separatrix.solvers import hinge_newton, hinge_passes, hinge_plan
 
 LOSSES = {"hinge": 1, "squared_hinge": 2}
 
@@ -15,14 +15,16 @@ def objective(model, X, y, costs):
     return hinge_objective(model.coef_[0], model.intercept_[0], X, y, costs, LOSSES[model.loss])
 
 
-@pytest.fixture(params=["as planned", "Newton", "Newton by conjugate gradients", "coordinates"])
+@pytest.fixture(params=["as planned", "Newton", "Newton on threads", "Newton by conjugate gradients", "coordinates"])
 def solver(request, monkeypatch):
     if request.param != "as planned":
         monkeypatch.setattr(
             hinge_plan, "_coordinate_budget", lambda _: 1e6 * (request.param == "coordinates")
         )
+    if request.param.startswith("Newton "):
+        monkeypatch.setattr(hinge_newton, "is_small", lambda _: False)
     if "conjugate" in request.param:
-        monkeypatch.setattr(hinge_newton, "MOST_COLUMNS", 0)
+        monkeypatch.setattr(hinge_passes, "MOST_COLUMNS", 0)
     if request.param == "coordinates":  # Nothing may finish the job for it.
         monkeypatch.setattr(hinge_newton, "minimise", None)
 

@@ -18,7 +18,7 @@ from separatrix.matrix.spread import Spread
 from separatrix.matrix.types import Array
 from separatrix.solvers import hinge_spread, hulls, linear_svm
 from separatrix.solvers.hinge import pull_of
-from separatrix.solvers.hinge_newton import MOST_COLUMNS
+from separatrix.solvers.hinge_rounds import MOST_COLUMNS
 from separatrix.solvers.monitor import Monitor
 from separatrix.solvers.result import combined
 

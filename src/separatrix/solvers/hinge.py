@@ -57,10 +57,9 @@ class Problem:
             return length / margin**2 if margin > 0 else np.inf
         return length + self.C * _loss(slacks, self.weights, self.is_squared)
 
-    def dual(self, alphas: Array, pull: Array) -> float:
-        """The dual objective, where `pull` is sum z alpha x."""
-        penalty = self.softness * (alphas @ (alphas / self.weights)) if self.is_squared else 0.0
-        return alphas.sum() - (pull @ pull + penalty) / 2
+    def dual(self, size: float, loads: float, pull: Array) -> float:
+        """The dual objective, from the sums of alpha, of alpha^2 / weight and of z alpha x."""
+        return size - (pull @ pull + self.softness * loads) / 2
 
 
 @dataclass(frozen=True)
@@ -93,7 +92,8 @@ def certify(problem: Problem, plane: Array, alphas: Array) -> Bracket:
     if stretch != 1:
         plane *= stretch
         slacks = 1 - stretch * (1 - slacks)
-    dual = problem.dual(alphas, pull_of(problem.design, signs, alphas))
+    loads = alphas @ (alphas / problem.weights) if problem.is_squared else 0.0
+    dual = problem.dual(alphas.sum(), loads, pull_of(problem.design, signs, alphas))
     return Bracket(plane, slacks, alphas, problem.primal(plane, slacks), dual)
 
 

@@ -9,8 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from separatrix.matrix.row_space import RowSpace
-from separatrix.solvers import hinge_coordinates, hinge_newton, hinge_pairs, hinge_screening
+from separatrix.solvers import hinge_coordinates, hinge_newton, hinge_screening
 from separatrix.solvers.hinge import Bracket, Problem, certify
+from separatrix.solvers.hinge_rounds import MOST_COLUMNS
 from separatrix.solvers.progress import Progress
 
 _FEW_ROWS = 400  # Dense wide data with no more rows than this goes straight to its row space.
@@ -18,10 +19,6 @@ _FEW_ROWS = 400  # Dense wide data with no more rows than this goes straight to 
 
 def minimise(problem: Problem, start: Bracket | None, tol: float, progress: Progress) -> Bracket:
     """The first bracket within `tol`, or the narrowest that could be had."""
-    if start is None and hinge_pairs.suits(problem):
-        start = hinge_pairs.attempt(problem, tol, progress)
-        if start.relative_gap <= tol:
-            return start
     if hinge_screening.sample_size(problem):
         start = hinge_screening.approach(problem, start, tol, progress, _on_every_row)
         if start is not None and (start.relative_gap <= tol or progress.is_late):
@@ -39,7 +36,7 @@ def _on_every_row(problem: Problem, start: Bracket | None, tol: float, progress:
         if found.relative_gap <= tol or progress.is_late:
             return found
         start = found if found.relative_gap < 0.5 else start
-    if is_wide and n <= hinge_newton.MOST_COLUMNS:
+    if is_wide and n <= MOST_COLUMNS:
         return _in_row_space(problem, start, tol, progress)
     return hinge_newton.minimise(problem, start, tol, progress)
 
@@ -57,9 +54,11 @@ def _coordinate_budget(problem: Problem) -> float:
     design = problem.design
     (n, d), length = design.shape, design.n_stored / design.shape[0]
     hardness = problem.C * problem.weights.mean() * design.typical_square
+    if hinge_newton.is_small(design) and d < n:
+        return 0
     if d > 500 and hardness > 100 and design.is_lopsided:
         return 0
-    if min(d, 2 * n) > hinge_newton.MOST_COLUMNS:
+    if min(d, 2 * n) > MOST_COLUMNS:
         return 3000
     width = min(d, n)
     visits = n * (20 + length * (1.0 if design.is_sparse else 0.45))
