@@ -15,7 +15,9 @@ def objective(model, X, y, costs):
     return hinge_objective(model.coef_[0], model.intercept_[0], X, y, costs, LOSSES[model.loss])
 
 
-@pytest.fixture(params=["as planned", "Newton", "Newton on threads", "Newton by conjugate gradients", "coordinates"])
+@pytest.fixture(
+    params=["as planned", "Newton", "Newton on threads", "Newton by conjugate gradients", "coordinates"]
+)
 def solver(request, monkeypatch):
     if request.param != "as planned":
         monkeypatch.setattr(

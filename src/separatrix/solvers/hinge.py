@@ -9,6 +9,7 @@ Any plane and any feasible alphas bracket the optimum. The gap is the width of t
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -57,7 +58,7 @@ class Problem:
             return length / margin**2 if margin > 0 else np.inf
         return length + self.C * _loss(slacks, self.weights, self.is_squared)
 
-    def dual(self, size: float, loads: float, pull: Array) -> float:
+    def dual(self, size: Any, loads: Any, pull: Array) -> float:
         """The dual objective, from the sums of alpha, of alpha^2 / weight and of z alpha x."""
         return size - (pull @ pull + self.softness * loads) / 2
 
@@ -76,6 +77,10 @@ class Bracket:
     def relative_gap(self) -> float:
         is_sound = 0 < self.primal < np.inf and math.isfinite(self.dual)
         return max(0.0, 1 - self.dual / self.primal) if is_sound else 1.0
+
+
+def narrower(found: Bracket, best: Bracket | None) -> Bracket:
+    return found if best is None or found.relative_gap <= best.relative_gap else best
 
 
 def certify(problem: Problem, plane: Array, alphas: Array) -> Bracket:

@@ -7,7 +7,7 @@ import numpy as np
 from separatrix.matrix.design import Design
 from separatrix.matrix.jit import fast_jit
 from separatrix.matrix.types import Array
-from separatrix.solvers.hinge import Bracket, Problem, certify
+from separatrix.solvers.hinge import Bracket, Problem, certify, narrower
 from separatrix.solvers.hinge_passes import Point, advance, direction_from, project
 from separatrix.solvers.hinge_rounds import CHECK, ROUND, STEP, first_pace, is_spent, next_move
 from separatrix.solvers.progress import Progress
@@ -32,12 +32,13 @@ def minimise(problem: Problem, start: Bracket | None, tol: float, progress: Prog
         if filled is None:
             is_due = _walk.py_func((design, progress), point, 1)
         else:
-            is_due = _walk(filled, point, 1 if progress.is_traced or progress.out_of_time() else _STEPS_A_CALL)
+            is_due = _walk(
+                filled, point, 1 if progress.is_traced or progress.out_of_time() else _STEPS_A_CALL
+            )
         if count := int(pace["all_steps"] - before):
             progress.step(point.plane.copy, pace["gap"], count)
         if is_due or progress.is_late:
-            found = certify(problem, point.plane, point.alphas.copy())
-            best = found if best is None or found.relative_gap <= best.relative_gap else best
+            best = narrower(certify(problem, point.plane, point.alphas.copy()), best)
             if best.relative_gap <= tol or is_spent(pace) or progress.is_late:
                 return best
             point.refresh(design)
@@ -103,7 +104,13 @@ def _assess(point: Point) -> int:
 @fast_jit
 def _descend(point: Point, direction: Array) -> float:
     """Move the plane to where the slope along the line, which is piecewise linear, is nearly 0."""
-    pace, slacks, shifts, rates, weights = point.paces[0], point.slacks, point.shifts, point.rates, point.weights
+    pace, slacks, shifts, rates, weights = (
+        point.paces[0],
+        point.slacks,
+        point.shifts,
+        point.rates,
+        point.weights,
+    )
     stiffness, cap, first_slope, overlap, length = pace.stiffness, pace.cap, 0.0, 0.0, 0.0
     for j in range(len(direction)):
         first_slope += direction[j] * point.gradient[j]

@@ -44,11 +44,10 @@ class Point(NamedTuple):
     @staticmethod
     def at(problem: Problem, start: Bracket | None, paces: Array) -> "Point":
         n, d = problem.design.shape
-        point = Point(
-            paces,
-            *map(np.zeros, (d + 1, d, 5, d + 1, (d + 1 if d <= MOST_COLUMNS else 0,) * 2)),
-            *(problem.signs, problem.weights, np.ones(n), *np.zeros((4, n)), *np.zeros((2, n), bool)),
-        )
+        side = d + 1 if d <= MOST_COLUMNS else 0  # Past that, no Gram matrix is formed.
+        by_column = np.zeros(d + 1), np.zeros(d), np.zeros(5), np.zeros(d + 1), np.zeros((side, side))
+        by_row = problem.signs, problem.weights, np.ones(n), *np.zeros((4, n)), *np.zeros((2, n), bool)
+        point = Point(paces, *by_column, *by_row)
         if start is not None:
             point.plane[:], point.slacks[:], point.alphas[:] = start.plane, start.slacks, start.alphas
             np.divide(start.alphas, paces["sigma"] * problem.weights, out=point.shifts)
@@ -149,7 +148,9 @@ def _by_conjugate_gradients(design: Design, point: Point, progress: Progress) ->
 
     def times(vector: Array) -> Array:
         forces = weights * (design.multiply(vector[1:]) + vector[0])
-        return np.append(forces.sum() * pace["has_intercept"], vector[1:] + design.multiply_transposed(forces))
+        return np.append(
+            forces.sum() * pace["has_intercept"], vector[1:] + design.multiply_transposed(forces)
+        )
 
     return conjugate_gradients(times, lambda r: r / diagonal, gradient, 0.05, progress.out_of_time)
 

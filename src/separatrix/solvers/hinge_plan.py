@@ -54,17 +54,14 @@ def _coordinate_budget(problem: Problem) -> float:
     design = problem.design
     (n, d), length = design.shape, design.n_stored / design.shape[0]
     hardness = problem.C * problem.weights.mean() * design.typical_square
-    if hinge_newton.is_small(design) and d < n:
-        return 0
-    if d > 500 and hardness > 100 and design.is_lopsided:
-        return 0
-    if min(d, 2 * n) > MOST_COLUMNS:
+    width = n if d > 2 * n else d
+    if width > MOST_COLUMNS:
         return 3000
-    width = min(d, n)
-    visits = n * (20 + length * (1.0 if design.is_sparse else 0.45))
-    step = 2.5e4 + 5 * n + design.n_stored / 4 + width**3 / 150 + 3 * width**2
+    call = 0 if hinge_newton.is_small(design) else 2.5e4
+    step = call + 5 * n + design.n_stored / 4 + width**3 / 150 + 2 * width**2
     gram = 2 * n * min(length**2 / 4 if design.is_sparse else np.inf, d + d * width / 200)
-    affordable = ((12 + 4 * np.log1p(min(hardness, 1e4))) * step + gram) / visits
+    n_steps = (6 if problem.is_squared else 16) * (1 + np.log1p(min(hardness, 1e3)) / 3)
+    affordable = (n_steps * step + gram - 4e5) / n / (20 + length * (1.0 if design.is_sparse else 0.45))
     # The visits needed grow with C |x|^2 where classes overlap, which few rows to a column seldom do.
-    expected = 5 + 4 * min(hardness, 2 * n / d)
-    return affordable if expected < affordable or n < 1000 else 0
+    expected = 4 + 5 * np.sqrt(min(hardness, 30 * n / d))
+    return 1.5 * affordable if expected < affordable else 0

@@ -85,7 +85,7 @@ def when_compiled(twin: Callable[..., Any]) -> Callable[[Any], Any]:
     """Have compiled callers of a function call `twin` in its place."""
 
     def register(function: Any) -> Any:
-        options = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+        options: Any = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
         overload(function, strict=False, jit_options=options)(lambda *_: twin)
         return function
 

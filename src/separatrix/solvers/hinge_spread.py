@@ -87,7 +87,9 @@ def _answer(design: Design, chunk: Chunk, query: _Query) -> _Answer:
         alphas @ (slacks - query.softness * loads / 2),
         _Largest(inside.max()),
         design.gram(weights[free], free, ones=True),
-        None if query.step is None else _bends(forces, stiffness * margins[-1], weights * margins[-1], query.cap),
+        None
+        if query.step is None
+        else _bends(forces, stiffness * margins[-1], weights * margins[-1], query.cap),
     )
 
 
@@ -131,7 +133,12 @@ class _Fit:
         step = newton_direction(answer.gram / unit, gradient, pace["stiffness"] * unit, pace["has_intercept"])
         self._slope, size = step @ gradient, answer.pulls[:, 0].sum()
         pace["decrease"] = -self._slope / 2
-        figures = self.primal, self._sample.C * answer.loss - answer.bound, size, answer.loads.sum() / (size or 1)
+        figures = (
+            self.primal,
+            self._sample.C * answer.loss - answer.bound,
+            size,
+            answer.loads.sum() / (size or 1),
+        )
         while (move := next_move(pace, *figures)) == CHECK:  # Every pass is one.
             pass
         if move == STEP:
@@ -148,7 +155,10 @@ class _Fit:
         length = plane[1:] @ plane[1:] / 2
         if length + self._sample.C * answer.loss < self.primal:
             self.primal, self.plane = length + self._sample.C * answer.loss, plane
-        if answer.worst.value < 1 and length * (stretch := (1 + 1e-13) / (1 - answer.worst.value)) ** 2 < self.primal:
+        if (
+            answer.worst.value < 1
+            and length * (stretch := (1 + 1e-13) / (1 - answer.worst.value)) ** 2 < self.primal
+        ):
             self.primal, self.plane = length * stretch**2, stretch * plane
         sizes = answer.pulls[:, 0]
         kept = sizes.min() / np.maximum(sizes, 1e-300) if self._sample.has_intercept else np.ones(2)
