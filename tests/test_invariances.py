@@ -226,3 +226,20 @@ def test_probabilities_agree_with_predictions(case, shape, class_weight):
     assert_allclose(probabilities.sum(axis=1), 1)
     assert_array_equal(probabilities.argmax(axis=1), model.predict(new))
     assert_allclose(np.exp(model.predict_log_proba(new)), probabilities, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "model", [sx.LeastSquaresClassifier(), Fisher(variance="per_class"), sx.SVC(kernel="linear")], ids=repr
+)
+@pytest.mark.parametrize("form", [np.array, np.float32, sparse.csr_array], ids=lambda form: form.__name__)
+@pytest.mark.parametrize(("n_classes", "has_idle_column"), [(2, False), (2, True), (30, False)])
+def test_a_gap_among_many_new_rows_is_named(model, form, n_classes, has_idle_column):
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(40_000, 3))
+    X[:, 2] *= not has_idle_column
+    model = clone(model).fit(X[:600], np.arange(600) % n_classes)
+    assert_array_equal(model.predict(form(X))[-50:], model.predict(form(X[-50:])))
+    for value, name in (np.nan, "NaN"), (-np.inf, "infinity"):
+        X[39_000, 2] = value
+        with pytest.raises(ValueError, match=f"{name} at row 39000, column 2"):
+            model.predict(form(X))

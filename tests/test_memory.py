@@ -73,8 +73,8 @@ def test_too_many_classes_are_refused(model, one_gigabyte):
         clone(model).fit(*tall(30_000, 2000))
 
 
-def test_a_comparison_on_identifiers_is_refused(one_gigabyte):
-    with pytest.raises(MemoryError, match="10,000 classes"):
+def test_a_comparison_on_identifiers_is_refused():
+    with pytest.raises(ValueError, match="10,000 classes"):
         sx.compare(*tall(20_000, 10_000))
 
 
@@ -83,7 +83,6 @@ def test_labels_are_given_where_scores_would_not_fit(monkeypatch):
     model = sx.LinearDiscriminantAnalysis().fit(X, y)
     wanted = model.decision_function(X).argmax(axis=1)
     monkeypatch.setattr(memory, "limit", lambda: 1e7)
-    monkeypatch.setattr("separatrix.estimators.base._SCORES_AT_A_TIME", 1 << 20)
     with pytest.raises(MemoryError, match="30,000 rows for 300 classes"):
         model.predict_proba(X)
     assert (model.predict(X) == wanted).all()

@@ -1,6 +1,8 @@
 """What all classifiers share: the course of a fit, and labels from scores."""
 
 import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -20,8 +22,6 @@ from separatrix.matrix.spread import Spread
 from separatrix.matrix.types import Array, Rows
 from separatrix.solvers.monitor import Monitor
 
-_SCORES_AT_A_TIME = 1 << 25  # Labels need no table of every row by every class.
-
 POSITIVE = Interval(Real, 0, None, closed="neither")
 
 # The parameters that mean the same in every estimator that has them.
@@ -39,7 +39,7 @@ SHARED_CONSTRAINTS: dict[str, Any] = {
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
-    """Subclasses give `_fit` and `_scores`, and have the parameters `class_weight` and `n_jobs`."""
+    """Subclasses give `_fit`, `_scores` and `_scored`, and take `class_weight` and `n_jobs`."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = SHARED_CONSTRAINTS
     class_weight: Any
@@ -83,27 +83,37 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """One score a row for two classes, positive for the second; otherwise one a row and class."""
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to the rows X and labels y. A weight of k counts as k copies of a row.
+    def _scored(self, X: Any, finish: Callable[[Array], Array]) -> Array:
+        """`finish` of the scores of users' rows, some rows at a time: labels need no table of them all."""
+        raise NotImplementedError
 
-        A fit that fails or is interrupted leaves the estimator as it was.
-        """
+    @contextmanager
+    def _fitting(self) -> Iterator[Monitor]:
+        """Check the parameters, set the threads, and put everything back if the fit fails."""
         self._validate_params()
         before = dict(vars(self))
         monitor = Monitor(type(self).__name__, before.get("max_time"), before.get("verbose", False))
         try:
             with threads.limit(self.n_jobs), monitor:
-                data: Training | Spread
-                if is_dask(X):
-                    self._check_spread()
-                    data = spread_training(self, X, y, sample_weight)
-                    self._fit_spread(data, monitor)
-                else:
-                    data = self._training(checked_rows(self, X, reset=True), y, sample_weight)
-                    self._fit(data, monitor)
+                yield monitor
         except BaseException:
             self.__dict__ = before
             raise
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to the rows X and labels y. A weight of k counts as k copies of a row.
+
+        A fit that fails or is interrupted leaves the estimator as it was.
+        """
+        with self._fitting() as monitor:
+            data: Training | Spread
+            if is_dask(X):
+                self._check_spread()
+                data = spread_training(self, X, y, sample_weight)
+                self._fit_spread(data, monitor)
+            else:
+                data = self._training(checked_rows(self, X, reset=True), y, sample_weight)
+                self._fit(data, monitor)
         self.classes_ = data.classes
         convergence = vars(self).get("convergence_")
         if convergence is not None and not convergence.converged:
@@ -114,20 +124,16 @@ class Classifier(ClassifierMixin, BaseEstimator):
     @by_block
     def decision_function(self, X: Any) -> Array:
         """The score of each row: positive for `classes_[1]`, or one column a class if there are more."""
+        self._require_fit()
+        check_scores(X.shape[0] if getattr(X, "shape", ()) else 0, len(self.classes_))
         with threads.limit(self.n_jobs):
-            rows = self._new_rows(X)
-            check_scores(rows.shape[0], len(self.classes_))
-            return self._scores(rows)
+            return self._scored(X, np.asarray)
 
     @by_block
     def predict(self, X: Any) -> Array:
         """The class of each row."""
         with threads.limit(self.n_jobs):
-            rows = self._new_rows(X)
-            spans = threads.spans(rows.shape[0], _SCORES_AT_A_TIME // len(self.classes_))
-            if len(spans) == 1:
-                return self._labels(self._scores(rows))
-            return np.concatenate([self._labels(self._scores(rows[span])) for span in spans])
+            return self._scored(X, self._labels)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted share of rows that are predicted rightly."""
@@ -143,9 +149,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         check_footprint(self, data.X.shape, len(data.classes))
         return data
 
-    def _new_rows(self, X: Any) -> Rows:
+    def _new_rows(self, X: Any, is_finite: bool = False) -> Rows:
         self._require_fit()
-        return checked_rows(self, X, reset=False)
+        return checked_rows(self, X, reset=False, is_finite=is_finite)
 
     def _require_fit(self) -> None:
         if not self.__sklearn_is_fitted__():

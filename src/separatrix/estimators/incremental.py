@@ -13,7 +13,6 @@ from separatrix.estimators.inputs import (
     class_weights_of,
 )
 from separatrix.estimators.linear import LinearClassifier
-from separatrix.matrix import threads
 from separatrix.matrix.types import Array, Rows
 from separatrix.solvers.monitor import Monitor
 
@@ -30,19 +29,14 @@ class IncrementalClassifier(LinearClassifier):
 
         A call that fails or is interrupted leaves the estimator as it was.
         """
-        self._validate_params()
-        before, is_first = dict(vars(self)), not self.__sklearn_is_fitted__()
-        try:
-            with threads.limit(self.n_jobs), Monitor(type(self).__name__) as monitor:
-                rows = checked_rows(self, X, reset=is_first)
-                data = self._chunk(rows, y, self._all_classes(classes, is_first), sample_weight)
-                check_footprint(self, data.X.shape, len(data.classes))
-                if len(data.rows):
-                    self._partial_fit(data, monitor, is_first)
-                    self.classes_ = data.classes
-        except BaseException:
-            self.__dict__ = before
-            raise
+        with self._fitting() as monitor:
+            is_first = not self.__sklearn_is_fitted__()
+            rows = checked_rows(self, X, reset=is_first)
+            data = self._chunk(rows, y, self._all_classes(classes, is_first), sample_weight)
+            check_footprint(self, data.X.shape, len(data.classes))
+            if len(data.rows):
+                self._partial_fit(data, monitor, is_first)
+                self.classes_ = data.classes
         return self
 
     def _all_classes(self, classes: Any, is_first: bool) -> Array:

@@ -36,7 +36,7 @@ class Training:
 def checked_rows(estimator: Any, X: Any, *, reset: bool, start: int = 0, is_finite: bool = False) -> Rows:
     """X as floats, dense or CSR. With an estimator, its width and column names are kept or checked.
 
-    For a chunk of rows, `start` numbers the first, and `is_finite` says that it was checked before.
+    For a chunk of rows, `start` numbers the first, and `is_finite` says that it is checked elsewhere.
     """
     rows = X.to_numpy() if _is_frame_of_floats(X) else X
     is_stored = type(rows) is np.ndarray or (sparse.issparse(rows) and rows.format == "csr")
@@ -46,17 +46,28 @@ def checked_rows(estimator: Any, X: Any, *, reset: bool, start: int = 0, is_fini
     rows = canonical(rows)
     if rows.shape[1] > MOST_COLUMNS:
         raise ValueError(f"X has {rows.shape[1]:,} columns, and the limit is {MOST_COLUMNS:,}.")
-    if estimator is not None:
+    if estimator is not None and not _is_as_before(estimator, X, rows.shape[1]):
         validate_data(estimator, X if hasattr(X, "columns") else rows, reset=reset, skip_check_array=True)
-    if not is_finite and (place := first_non_finite(rows)) is not None:
+    if not is_finite:
+        require_finite(rows, getattr(X, "columns", None), start)
+    return rows
+
+
+def _is_as_before(estimator: Any, X: Any, width: int) -> bool:
+    """Whether there is nothing to keep or to refuse. Asking scikit-learn is a third of a small prediction."""
+    has_names = hasattr(X, "columns") or hasattr(estimator, "feature_names_in_")
+    return not has_names and getattr(estimator, "n_features_in_", None) == width
+
+
+def require_finite(rows: Rows, names: Any, start: int = 0) -> None:
+    if (place := first_non_finite(rows)) is not None:
         row, column = place
         fault = "NaN" if np.isnan(rows[row, column]) else "infinity"
-        name = repr(X.columns[column]) if hasattr(X, "columns") else column
+        name = column if names is None else repr(names[column])
         raise ValueError(
             f"X contains {fault} at row {start + row}, column {name} (counting from 0). "
             "Fill or drop such values."
         )
-    return rows
 
 
 def _is_frame_of_floats(X: Any) -> bool:

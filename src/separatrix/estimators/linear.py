@@ -7,15 +7,19 @@ import numpy as np
 from scipy.special import expit, log_expit, log_softmax, softmax
 
 from separatrix.estimators.base import Classifier
-from separatrix.estimators.inputs import Training
+from separatrix.estimators.inputs import Training, require_finite
 from separatrix.estimators.on_dask import by_block
 from separatrix.matrix import threads
 from separatrix.matrix.design import Design
 from separatrix.matrix.spread import Spread
+from separatrix.matrix.storage import multiply_tall
 from separatrix.matrix.types import Array, Rows
 from separatrix.solvers.monitor import Monitor
 
 Result = TypeVar("Result")
+
+# Scores at a time. Those of dense rows stay in L2; sparse rows are slow to cut.
+_DENSE_SCORES, _SPARSE_SCORES = 1 << 16, 1 << 22
 
 
 class LinearClassifier(Classifier):
@@ -26,6 +30,32 @@ class LinearClassifier(Classifier):
 
     def _scores(self, X: Rows) -> Array:
         return linear_scores(X, self.coef_, self.intercept_)
+
+    def _scored(self, X: Any, finish: Callable[[Array], Array]) -> Array:
+        rows, names = self._new_rows(X, is_finite=True), getattr(X, "columns", None)
+        n, d = rows.shape
+        # A NaN or infinity in a column that has weight shows in the scores, which spares a pass over X.
+        if not (hasattr(self, "coef_") and rows.size > 16 * self.coef_.size and self.coef_.any(axis=0).all()):
+            require_finite(rows, names)
+
+        def score(span: slice) -> Array:
+            part = rows if span.stop - span.start == n else rows[span]
+            scores = self._scores(part)
+            if not np.isfinite(scores).all():
+                require_finite(part, names, span.start)
+                for row in np.isnan(scores).nonzero()[0][:1]:
+                    raise ValueError(
+                        f"The scores overflow at row {span.start + row} (counting from 0): its values are "
+                        "too large."
+                    )
+            return finish(scores)
+
+        n_scores = len(self.classes_) if len(self.classes_) > 2 else 1
+        most = _DENSE_SCORES if isinstance(rows, np.ndarray) else _SPARSE_SCORES
+        spans = threads.spans(n, max(most // n_scores, d // 4))
+        if len(spans) < 4 * threads.available():  # Too few to share out: the product has its own threads.
+            return score(slice(0, n))
+        return np.concatenate(threads.run(score, spans))
 
     def _can_resume(self, data: Training | Spread) -> bool:
         """Whether a warm start is wanted, and the last fit had these classes and this many columns."""
@@ -60,8 +90,12 @@ def linear_scores(X: Rows, coef: Array, intercept: Array) -> Array:
     W = coef[0] if len(coef) == 1 else coef.T
     if isinstance(X, np.ndarray) and X.dtype == np.float64:  # BLAS takes either order, uncopied.
         scores = np.empty((len(X), *W.shape[1:]))
-        spans = threads.spans(len(X), max(256, 2 * threads.WORTH_A_THREAD // X.shape[1]))
-        threads.run(lambda span: np.matmul(X[span], W, out=scores[span]), spans)
+
+        def multiply(span: slice) -> None:
+            with np.errstate(over="ignore", invalid="ignore"):
+                multiply_tall(X[span], W, scores[span])
+
+        threads.run(multiply, threads.spans(len(X), max(256, 2 * threads.WORTH_A_THREAD // X.shape[1])))
     else:
         scores = Design.of(X).multiply(W)
     scores += intercept

@@ -21,6 +21,16 @@ def dense(X: Rows) -> Array:
     return X.toarray() if sparse.issparse(X) else X
 
 
+def multiply_tall(X: Array, W: Array, out: Array) -> None:
+    """`out[:] = X @ W`, in pieces small enough for OpenBLAS to skip its packing, which doubles the time."""
+    height = 1_000_000 // W.size
+    whole = len(X) // height * height if W.ndim == 2 and 16 <= height < len(X) and X.flags.c_contiguous else 0
+    W = np.ascontiguousarray(W) if len(X) >= 64 else W
+    if whole:
+        np.matmul(X[:whole].reshape(-1, height, len(W)), W, out=out[:whole].reshape(-1, height, W.shape[1]))
+    np.matmul(X[whole:], W, out=out[whole:])
+
+
 def compacted(X: Rows) -> Rows:
     """X without its empty columns, if they are so many that a value for each would outweigh the data."""
     if not sparse.issparse(X) or X.shape[1] <= 8 * X.nnz or not X.nnz:

@@ -1,5 +1,6 @@
 """A fitted kernel SVM: what it keeps of its pairs' fits, how it predicts, and how it is checked."""
 
+from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -60,17 +61,20 @@ class KernelModel(Classifier):
     def _calibrated(self, scores: Array) -> Array:
         return self.probB_[:, None] - self.probA_[:, None] * scores if len(self.probA_) else scores
 
-    def _scores(self, X: Rows) -> Array:
+    def _scored(self, X: Any, finish: Callable[[Array], Array]) -> Array:
+        return self._scores(self._new_rows(X), finish)
+
+    def _scores(self, X: Rows, finish: Callable[[Array], Array] = np.asarray) -> Array:
         n_classes = len(self.classes_)
 
-        def finish(scores: Array) -> Array:
+        def of_classes(scores: Array) -> Array:
             if n_classes == 2:
                 return self._calibrated(scores)[0]
             if len(self.probA_):
                 return np.log(couple(self._calibrated(scores), n_classes))
             return pairs.votes(scores, n_classes, self.break_ties)
 
-        return self._scorer()(X, finish)
+        return self._scorer()(X, lambda scores: finish(of_classes(scores)))
 
     @by_block
     def decision_function(self, X: Any) -> Array:

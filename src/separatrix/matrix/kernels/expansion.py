@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from separatrix.matrix.design import Design
 from separatrix.matrix.kernels import gpu, loops, product
 from separatrix.matrix.kernels.points import Frame, Kernel
 from separatrix.matrix.types import Array, Rows
@@ -31,6 +32,10 @@ class Expansion:
         return product.Targets(self._frame, self._points, self._all).panels
 
     @cached_property
+    def _as_design(self) -> Design:
+        return Design.of(self._coefficients)
+
+    @cached_property
     def _on_gpu(self) -> list[gpu.Terms]:
         assert self._resident is not None
         return self._resident.many_sums(self._coefficients)
@@ -51,4 +56,4 @@ class Expansion:
         values = np.empty((n, panels.shape[0] * panels.shape[2]), self._dtype)
         for row in range(n):
             loops.one_row(panels, points.head, points.bias, row, *self._frame.formula, values[row])
-        return self._coefficients @ values[:, : len(self._all)].T
+        return np.column_stack([self._as_design.multiply(each[: len(self._all)]) for each in values])
