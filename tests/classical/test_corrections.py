@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from separatrix import LeastSquaresClassifier, Perceptron, WidrowHoff
-from separatrix.solvers import epochs
+from separatrix.solvers import rounds
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 TEXTBOOK = {"standardize": False, "shuffle": False, "tol": None, "trace": True}
@@ -79,7 +79,7 @@ def test_whole_numbers_stay_whole():
 @pytest.mark.parametrize("criterion", ["perceptron", "relaxation", "widrow-hoff"])
 @pytest.mark.parametrize("update", ["single", "batch"])
 def test_a_trace_changes_nothing_and_speaks_of_the_callers_rows(blobs, monkeypatch, criterion, update):
-    monkeypatch.setattr(epochs, "_MOST_TRACED", 50)
+    monkeypatch.setattr(rounds, "_MOST_TRACED", 50)
     X, y = blobs(45)
     X, weights = 10 * X + 3, np.arange(45) % 5 > 0
     plain = estimator(criterion, update=update, max_iter=9).fit(X, y, weights)

@@ -1,6 +1,6 @@
 """What the perceptrons and Widrow-Hoff share: conditioning, the start, the step rule and streams."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -18,13 +18,11 @@ from separatrix.matrix.design import Design
 from separatrix.matrix.types import Array
 from separatrix.solvers.criteria import Problems
 from separatrix.solvers.descent import STEPS, Rule
-from separatrix.solvers.epochs import Judge, Plan, Run, train
+from separatrix.solvers.epochs import Judge, Plan, Run, train_in_batches
 from separatrix.solvers.monitor import Monitor
 from separatrix.solvers.pseudoinverse import finite_squares
 from separatrix.solvers.result import combined
-
-_FARTHEST = 3.0  # How far from its mean a tamed column reaches.
-_RARE, _MANY = 8.0, 1000  # A rarely used column reaches beyond this many standard deviations.
+from separatrix.solvers.rounds import train_by_rows
 
 CONSTRAINTS = SHARED_CONSTRAINTS | {
     "update": [StrOptions({"single", "batch"})],
@@ -55,6 +53,7 @@ class CorrectiveClassifier(IncrementalClassifier):
     update: str
     step: str
     eta0: float | None
+    tol: Any
     max_iter: int
     start: Any
     standardize: bool
@@ -68,7 +67,8 @@ class CorrectiveClassifier(IncrementalClassifier):
     def _problems(self, data: Training, design: Design, is_stream: bool) -> Problems:
         raise NotImplementedError
 
-    def _judges(self, problems: Problems, is_stream: bool) -> Sequence[Judge]:
+    def _judges(self, problems: Problems, is_stream: bool) -> tuple[Callable[[int], Judge], int]:
+        """What makes each problem's judge, and the most epochs."""
         raise NotImplementedError
 
     def _default_starts(self, problems: Problems) -> Array:
@@ -106,15 +106,8 @@ class CorrectiveClassifier(IncrementalClassifier):
         return design.about(columns.mean, self._scale(columns))
 
     def _scale(self, columns: Columns) -> Array:
-        scale = np.sqrt(finite_squares(columns.variance))
-        if self._tames_extremes:
-            peaks = np.maximum(columns.high - columns.mean, columns.mean - columns.low)
-            is_rare, scale = peaks > _RARE * scale, np.maximum(scale, peaks / _FARTHEST)
-            # Many rarely used columns, such as words, come in one unit. Magnifying the faint ones overfits.
-            if np.count_nonzero(is_rare) > _MANY:
-                scale = np.maximum(scale, np.quantile(scale[is_rare], 0.99))
-        # A constant column takes no part, even one whose last digits differ from row to row.
-        return np.where(scale > 4 * np.finfo(np.float64).eps * abs(columns.mean), scale, 1.0)
+        finite_squares(columns.variance)
+        return columns.scale(self._tames_extremes)
 
     def _starts(self, problems: Problems) -> Array:
         if self.start is None:
@@ -145,9 +138,13 @@ class CorrectiveClassifier(IncrementalClassifier):
             drawn = state if isinstance(state, Integral) else check_random_state(state).randint(2**31)
             seed = int(drawn) + int(steps.sum())  # Each chunk of a stream gets an order of its own.
         rule = Rule(self.step, None if self.eta0 is None else float(self.eta0))
-        plan = Plan(is_batch, rule, 1 if is_stream else self.max_iter, seed, self.trace, is_stream)
-        runs = train(
-            problems, plan, np.ascontiguousarray(starts), steps, self._judges(problems, is_stream), monitor
+        takes_shortcuts = seed is not None and self.tol is not None and not is_stream
+        judge_of, n_epochs = self._judges(problems, is_stream)
+        takes_shortcuts = seed is not None and self.tol is not None and not is_stream
+        plan = Plan(
+            rule, judge_of, 1 if is_stream else n_epochs, seed, self.trace, is_stream, takes_shortcuts
         )
+        train = train_in_batches if is_batch else train_by_rows
+        runs = train(problems, plan, np.ascontiguousarray(starts), steps, monitor)
         keep_runs(self, data, runs)
         self.steps_ = np.array([run.steps for run in runs], np.float64)

@@ -1,5 +1,6 @@
 """The perceptron, and its squared and relaxation criteria."""
 
+from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -110,8 +111,8 @@ class Perceptron(CorrectiveClassifier):
             design, data.labels, data.weights, goals(data, self._margin), CRITERIA[self.criterion]
         )
 
-    def _judges(self, problems: Problems, is_stream: bool) -> list[Pocket]:
-        return [Pocket(problems, self._margin, self.tol, self.n_iter_no_change) for _ in problems.goals.signs]
+    def _judges(self, problems: Problems, is_stream: bool) -> tuple[Callable[[int], Pocket], int]:
+        return lambda _: Pocket(problems, self._margin, self.tol, self.n_iter_no_change), self.max_iter
 
     def _default_starts(self, problems: Problems) -> Array:
         is_flat_at_zero = problems.criterion.is_squared and self._margin == 0

@@ -1,17 +1,23 @@
 """Widrow and Hoff's rule, also called Adaline, LMS and the delta rule."""
 
+from collections.abc import Callable
 from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.utils._param_validation import StrOptions
 
+from separatrix.estimators.base import POSITIVE
 from separatrix.estimators.corrective import CONSTRAINTS, CorrectiveClassifier
 from separatrix.estimators.inputs import Training
 from separatrix.estimators.outputs import OUTPUTS_CONSTRAINT, SquaredErrorClassifier, goals
+from separatrix.matrix.columns import Columns
 from separatrix.matrix.design import Design
 from separatrix.matrix.types import Array
 from separatrix.solvers.criteria import CRITERIA, Problems
-from separatrix.solvers.widrow_hoff import Lowest, judges
+from separatrix.solvers.widrow_hoff import Early, Lowest, judges
+
+_TOL, _EARLY_EPOCHS = 1e-4, 4
 
 
 class WidrowHoff(SquaredErrorClassifier, CorrectiveClassifier):
@@ -25,7 +31,8 @@ class WidrowHoff(SquaredErrorClassifier, CorrectiveClassifier):
         None picks a rate, and lowers it as J needs.
     outputs : the desired outputs b, as in `LeastSquaresClassifier`.
     tol : stop when J is within this of its least, as a share of J for the best constant.
-        With None, run `max_iter` epochs.
+        With None, run `max_iter` epochs. "auto" is 1e-4, but stops after four epochs on text or on data with
+        few rows for each column, where the least J overfits.
     max_iter : the most epochs.
     start : the first weights, (w0, w), in the units of X; or one such row for each two-class problem.
     standardize : take the steps on columns with mean 0 and variance 1. Results are in the units of X.
@@ -40,7 +47,10 @@ class WidrowHoff(SquaredErrorClassifier, CorrectiveClassifier):
     n_iter_ : the epochs of the longest problem.
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = CONSTRAINTS | {"outputs": OUTPUTS_CONSTRAINT}
+    _parameter_constraints: ClassVar[dict[str, Any]] = CONSTRAINTS | {
+        "outputs": OUTPUTS_CONSTRAINT,
+        "tol": [POSITIVE, StrOptions({"auto"}), None],
+    }
 
     def __init__(
         self,
@@ -49,7 +59,7 @@ class WidrowHoff(SquaredErrorClassifier, CorrectiveClassifier):
         *,
         eta0: float | None = None,
         outputs: Any = 1.0,
-        tol: float | None = 1e-4,
+        tol: float | str | None = "auto",
         max_iter: int = 10_000,
         start: Any = None,
         standardize: bool = True,
@@ -93,5 +103,10 @@ class WidrowHoff(SquaredErrorClassifier, CorrectiveClassifier):
             starts[:, 0] = problems.goals.signs * problems.goals.by_class @ counts / problems.weights.sum()
         return starts
 
-    def _judges(self, problems: Problems, is_stream: bool) -> list[Lowest]:
-        return judges(problems, None if is_stream else self.tol, self.eta0 is not None)
+    def _judges(self, problems: Problems, is_stream: bool) -> tuple[Callable[[int], Lowest], int]:
+        tol = None if is_stream else _TOL if self.tol == "auto" else self.tol
+        has_own_rate = self.update == "single" and self.step == "constant" and self.eta0 is None
+        may_stop = tol and self.tol == "auto" and has_own_rate
+        if may_stop and self.columns_ and Columns(**self.columns_).outnumber(len(problems.labels)):
+            return lambda _: Early(problems), min(self.max_iter, _EARLY_EPOCHS)
+        return judges(problems, tol, self.eta0 is not None), self.max_iter

@@ -1,6 +1,7 @@
 """A summary of each column, which can be kept up as more rows come."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,13 @@ from separatrix.matrix.jit import jit
 from separatrix.matrix.rowwise import row_entry, row_span
 from separatrix.matrix.types import Array
 
+_FARTHEST = 3.0  # How far from its mean a tamed column reaches.
+_RARE, _MANY = 8.0, 1000  # A rarely used column reaches beyond this many standard deviations.
+
 
 @dataclass(frozen=True)
 class Columns:
-    """Those of two sets of rows add with `+`. Without `extremes`, `low` and `high` are the mean."""
+    """Those of two sets of rows add with `+`. `low` and `high` are the mean where `scale` needs neither."""
 
     weight: float
     mean: Array
@@ -23,10 +27,10 @@ class Columns:
     high: Array
 
     @staticmethod
-    def of(design: Design, weights: Array, extremes: bool) -> "Columns":
+    def of(design: Design, weights: Array, is_tamed: bool) -> "Columns":
         """For a design that is X as it stands."""
         mean, variance = design.moments(weights)
-        low, high = _extremes(design) if extremes else (mean, mean)
+        low, high = _extremes(design) if is_tamed or len(mean) > _MANY else (mean, mean)
         return Columns(float(weights.sum()), mean, variance, low, high)
 
     def __add__(self, other: "Columns") -> "Columns":
@@ -35,6 +39,34 @@ class Columns:
         variance = share * other.variance + (1 - share) * (self.variance + share * move**2)
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
         return Columns(weight, self.mean + share * move, variance, low, high)
+
+    def scale(self, is_tamed: bool) -> Array:
+        """The standard deviations; if tamed, raised so that no value lies far out.
+
+        Many rarely used columns, such as words, come in one unit, and magnifying the faint ones overfits.
+        So they share one scale.
+        """
+        scale, peaks = np.sqrt(self.variance), self._peaks()
+        is_rare = peaks > _RARE * scale
+        n_rare = np.count_nonzero(is_rare)
+        if is_tamed or n_rare > _MANY:
+            scale = np.maximum(scale, peaks / _FARTHEST)
+        if n_rare > _MANY:
+            scale = np.maximum(scale, np.partition(scale[is_rare], -n_rare // 100)[-n_rare // 100])
+        return np.where(self._is_more_than_rounding(scale), scale, 1.0)
+
+    def outnumber(self, n_rows: int) -> bool:
+        """Whether the columns are so many, or so rarely used, that a plane can learn rows by heart."""
+        deviations = np.sqrt(self.variance)
+        n_varying = np.count_nonzero(self._is_more_than_rounding(deviations))
+        return n_varying > max(50, n_rows / 3) or np.count_nonzero(self._peaks() > _RARE * deviations) > _MANY
+
+    def _peaks(self) -> Array:
+        return np.maximum(self.high - self.mean, self.mean - self.low)
+
+    def _is_more_than_rounding(self, spreads: Array) -> Array:
+        """A constant column takes no part, even one whose last digits differ from row to row."""
+        return spreads > 4 * np.finfo(np.float64).eps * abs(self.mean)
 
 
 def _extremes(design: Design) -> tuple[Array, Array]:
@@ -47,13 +79,10 @@ def _extremes(design: Design) -> tuple[Array, Array]:
 
     n_parts = threads.available() if design.n_stored > threads.WORTH_A_THREAD else 1
     lows, highs, counts = zip(*threads.run(task, threads.spans(n, -(-n // n_parts))), strict=True)
-    low, high = np.min(lows, axis=0), np.max(highs, axis=0)
+    low, high = reduce(np.minimum, lows), reduce(np.maximum, highs)
     if design.is_sparse:
         has_zeros = sum(counts) < n
-        low, high = (
-            np.where(has_zeros, np.minimum(low, 0), low),
-            np.where(has_zeros, np.maximum(high, 0), high),
-        )
+        low[has_zeros & (low > 0)], high[has_zeros & (high < 0)] = 0, 0
     return low, high
 
 

@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 from numba.extending import overload
 
-from separatrix.matrix import simd
+from separatrix.matrix import simd, threads
 from separatrix.matrix.design import Design
 from separatrix.matrix.instructions import prefetch
+from separatrix.matrix.jit import jit
 from separatrix.matrix.lines import LINE, lane_sum, line_of, load_line, widened
 from separatrix.matrix.types import Array
+
+_NARROW = 3 * LINE  # Up to this many columns, whole vectors would be mostly padding.
 
 # Without reference counts, which would cost a short row as much as its arithmetic.
 _OPTIONS: Any = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True, "_nrt": False}
@@ -24,8 +27,17 @@ def scaled_rows(design: Design) -> Any:
     """What the functions below take. These rows less the block's remainder, scaled, are the design."""
     if design.is_sparse:
         values, columns, starts = design.block.rows
-        return values * (1 / design.scale).take(columns), columns, starts
+        scaled, factors = np.empty(len(values)), 1 / design.scale
+        spans = threads.spans(len(values), threads.WORTH_A_THREAD)
+        threads.run(lambda span: _scale(values[span], columns[span], factors, scaled[span]), spans)
+        return scaled, columns, starts
     return design.block.rows[0], widened(design.centre), widened(1 / design.scale)
+
+
+@jit
+def _scale(values: Array, columns: Array, factors: Array, out: Array) -> None:
+    for place in range(len(out)):
+        out[place] = values[place] * factors[columns[place]]
 
 
 def begin_row(rows: Any, i: int, coming: int, buffer: Array) -> None:
@@ -69,8 +81,11 @@ def _begin(rows: Any, i: Any, coming: Any, buffer: Any) -> Any:
 def _times(rows: Any, i: Any, buffer: Any, W: Any, k: Any) -> Any:
     def of_dense(rows: Any, i: Any, buffer: Any, W: Any, k: Any) -> Any:
         width = len(buffer)
-        if rows[0].shape[1] <= LINE:
-            return lane_sum(load_line(buffer, 0, LINE) * load_line(W, k * width, LINE))
+        if rows[0].shape[1] <= _NARROW:
+            line = load_line(buffer, 0, LINE) * load_line(W, k * width, LINE)
+            for j in range(LINE, rows[0].shape[1], LINE):
+                line = line + load_line(buffer, j, LINE) * load_line(W, k * width + j, LINE)
+            return lane_sum(line)
         sums = simd.load(buffer, 0) * simd.load(W, k * width)
         for j in range(simd.lanes(buffer), width, simd.lanes(buffer)):
             sums = sums + simd.load(buffer, j) * simd.load(W, k * width + j)
@@ -95,8 +110,9 @@ def _times(rows: Any, i: Any, buffer: Any, W: Any, k: Any) -> Any:
 def _add(rows: Any, i: Any, buffer: Any, step: Any, W: Any, k: Any) -> Any:
     def of_dense(rows: Any, i: Any, buffer: Any, step: Any, W: Any, k: Any) -> None:
         width, steps = len(buffer), simd.splat(buffer, step)
-        if rows[0].shape[1] <= LINE:
-            simd.add_to(W, k * width, line_of(step) * load_line(buffer, 0, LINE))
+        if rows[0].shape[1] <= _NARROW:
+            for j in range(0, rows[0].shape[1], LINE):
+                simd.add_to(W, k * width + j, line_of(step) * load_line(buffer, j, LINE))
             return
         for j in range(0, width, simd.lanes(buffer)):
             simd.store(W, k * width + j, simd.load(W, k * width + j) + steps * simd.load(buffer, j))

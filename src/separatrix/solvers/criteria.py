@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from separatrix.matrix import threads
 from separatrix.matrix.blocks import Block
 from separatrix.matrix.design import Design
 from separatrix.matrix.jit import fast_jit
@@ -79,6 +80,7 @@ class Problems:
         if not np.isfinite(total := self.lengths.sum()):
             raise ValueError(f"The squares of row {self.lengths.argmax()} overflow. Scale the columns down.")
         self.radius = float(np.sqrt(total / len(labels)))
+        self.is_large = design.n_stored > threads.WORTH_A_THREAD / 4  # Otherwise Python takes the time.
         self.gains = weights / self.lengths if criterion.is_normalised else weights
 
     def _row_products(self) -> tuple[Array, Array]:

@@ -23,21 +23,18 @@ class Pocket:
         self._creeps = self._is_squared and margin == 0
         self._thin, self._patience = -1.0 if tol is None else tol * problems.radius, patience
         self._total, self._n_rows = float(problems.weights.sum()), len(problems.weights)
-        self._bound, self._status, self._improved = np.inf, "", 0
+        self._bound, self._status, self._improved = np.inf, "", -1
         self.gap = 1.0
 
     def is_content(self, epoch: int, plane: Array, standing: Standing, margin_bound: float) -> bool:
-        if epoch == 0:
-            self._first, self._start = standing, plane
+        if self._improved < 0:
+            self._first, self._kept, self._start, self._improved = standing, standing, plane, 0
         # Sums of the same weights in another order differ in their last digits.
-        if epoch == 0 or standing.missed <= self._kept.missed * (1 + 1e-12):
-            if epoch and standing.missed < self._kept.missed * (1 - 1e-12):
-                self._improved = epoch
-            self.best, self.gap = plane, standing.missed / self._total
-            self._kept: Standing = standing
-        if margin_bound < self._bound:
-            self._bound = margin_bound
-        self._last, self._status = plane, ""
+        if standing.missed < self._kept.missed * (1 - 1e-12):
+            self._improved = epoch
+        if standing.missed <= self._kept.missed * (1 + 1e-12):
+            self.best, self._kept, self.gap = plane, standing, standing.missed / self._total
+        self._last, self._status, self._bound = plane, "", margin_bound
         is_near = self._is_squared and standing.shortfall <= _NEAR_ENOUGH * self._margin
         if standing.errors == 0 and (standing.short == 0 or is_near):
             self._status = "separated"

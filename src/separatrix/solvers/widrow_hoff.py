@@ -5,6 +5,8 @@ amount over the later half of the epochs.
 """
 
 from bisect import bisect
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -33,7 +35,7 @@ class Lowest:
         self.gap = 1.0
 
     def is_content(self, epoch: int, plane: Array, standing: Standing, margin_bound: float) -> bool:
-        if epoch == 0 or 2 * standing.criterion < self._value:
+        if not self._lows or 2 * standing.criterion < self._value:
             self.best, self._value, self._improved = plane, 2 * standing.criterion, epoch
         self._lows.append((epoch, self._value))
         halfway = self._lows[bisect(self._lows, (epoch // 2, np.inf)) - 1][1]
@@ -54,16 +56,29 @@ class Lowest:
         return Convergence(not advice, status, self._value, self.gap * self._spread, epochs, advice)
 
 
-def judges(problems: Problems, tol: float | None, is_rate_given: bool) -> list[Lowest]:
-    k, patience = len(problems.goals.signs), _PATIENCE if is_rate_given else np.inf
+class Early(Lowest):
+    """For a fit that is meant to end well short of the least J, which is known only to be 0 or more."""
+
+    def __init__(self, problems: Problems) -> None:
+        super().__init__(0.0, float(problems.weights.sum()), None, np.inf)
+
+    def verdict(self, epochs: int, stop: str) -> Convergence:
+        ending = super().verdict(epochs, stop)
+        advice = "With so many columns the least J overfits. To go on to it, give tol a number, such as 1e-4."
+        return (
+            ending
+            if stop == "time limit"
+            else replace(ending, converged=True, status="stopped early", advice=advice)
+        )
+
+
+def judges(problems: Problems, tol: float | None, is_rate_given: bool) -> Callable[[int], Lowest]:
+    weights, patience = problems.weights, _PATIENCE if is_rate_given else np.inf
     if tol is None:
-        return [Lowest(None, float(problems.weights.sum()), None, patience) for _ in range(k)]
-    targets, weights = problems.goals.targets(problems.labels), problems.weights
-    spreads = weights @ (targets - weights @ targets / weights.sum()) ** 2
+        return lambda _: Lowest(None, float(weights.sum()), None, patience)
+    targets = problems.goals.targets(problems.labels)
+    spreads = (weights @ (targets - weights @ targets / weights.sum()) ** 2).tolist()
     if not should_factorise(problems.design):
-        return [Lowest(None, spread, tol, patience) for spread in spreads.tolist()]
-    optima = problems.measure(problems.least_squares.solve(targets)[0], np.arange(k))[0]
-    return [
-        Lowest(2 * best.criterion, spread, tol, patience)
-        for best, spread in zip(optima, spreads.tolist(), strict=True)
-    ]
+        return lambda p: Lowest(None, spreads[p], tol, patience)
+    optima = problems.measure(problems.least_squares.solve(targets)[0], np.arange(len(spreads)))[0]
+    return lambda p: Lowest(2 * optima[p].criterion, spreads[p], tol, patience)

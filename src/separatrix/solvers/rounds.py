@@ -1,0 +1,170 @@
+"""Single-sample descent in rounds: several epochs in compiled code, then one pass that judges them."""
+
+from collections import deque
+
+import numpy as np
+
+from separatrix.matrix import threads
+from separatrix.matrix.types import Array
+from separatrix.solvers.criteria import Problems, Standing
+from separatrix.solvers.epochs import NO_ROWS, Course, Plan, Run, length
+from separatrix.solvers.monitor import Monitor
+from separatrix.solvers.single_sample import Walk, Walkers
+from separatrix.solvers.visits import CORRECTIONS, EPOCH, PUSHED, short_length
+
+_VISITS_A_ROUND, _SCORES_A_ROUND = (
+    5000,
+    1 << 22,
+)  # The fewest that are worth its Python; the most it may hold.
+_WEIGHTS_IN_CACHE = 1 << 16
+_CHEAP_TO_JUDGE = 200_000  # Values.
+_MOST_TRACED, _TRACE_WORK = 20_000, 2e9
+_MEAN = -1  # The place of the mean among a round's planes.
+
+
+def train_by_rows(problems: Problems, plan: Plan, starts: Array, steps: Array, monitor: Monitor) -> list[Run]:
+    """Like `train_in_batches`. How the problems are grouped, which follows the threads, changes no result."""
+    k, n_threads = len(starts), threads.available() if problems.is_large else 1
+    rounds = _Rounds(problems, plan, monitor)
+    n_groups = min(k, n_threads * -(-k // (n_threads * rounds.most_together)))
+    groups = [np.arange(first, k, n_groups) for first in range(n_groups)]
+
+    def run(group: Array) -> dict[int, Run]:
+        return rounds.runs(Walkers.at(group, starts[group], steps[group], rounds.may_skip and k == 1))
+
+    parts = threads.run(run, groups) if problems.is_large else [*map(run, groups)]
+    return [parts[p % n_groups][p] for p in range(k)]
+
+
+class _Rounds:
+    def __init__(self, problems: Problems, plan: Plan, monitor: Monitor) -> None:
+        self.problems, self.plan, self.monitor = problems, plan, monitor
+        self.walk, d = Walk(problems, plan.rule, plan.seed), problems.design.shape[1]
+        self.may_skip = plan.takes_shortcuts and problems.criterion.is_hinged
+        self.most_together = min(len(problems.goals.signs), -(-_WEIGHTS_IN_CACHE // d))
+        self.most_traced = (
+            int(min(_MOST_TRACED, _TRACE_WORK / (problems.design.n_stored + 100 * d))) * plan.trace
+        )
+
+    def runs(self, walkers: Walkers) -> dict[int, Run]:
+        courses = {
+            p: _Course(self.problems, p, self.plan, self.walk.safe_rate) for p in walkers.problems.tolist()
+        }
+        waiting, finished = deque([walkers]), dict[int, Run]()
+        while waiting:
+            waiting += self._round(waiting.popleft(), courses, finished)
+        return finished
+
+    def _round(
+        self, walkers: Walkers, courses: dict[int, "_Course"], finished: dict[int, Run]
+    ) -> list[Walkers]:
+        """Walk and judge. Returns those that go on."""
+        plan, numbers, n = self.plan, walkers.problems.tolist(), self.problems.design.shape[0]
+        planes, books, log = self.walk.advance(walkers, self._rates(walkers), plan.max_iter, self.most_traced)
+        last, epoch = len(books) - 1, int(books[-1, 0, EPOCH])
+        judged = self._worth_judging(not books[0, 0, EPOCH], last)
+        with np.errstate(all="ignore"):
+            flat = planes[judged].reshape(-1, planes.shape[2])
+            standings = self.problems.measure(flat, np.array(numbers * len(judged)))[0]
+        is_late = self.monitor.out_of_time(epoch, max(courses[p].judge.gap for p in numbers))
+        stop = "iteration limit" if epoch == plan.max_iter else "time limit" if is_late else ""
+        parts: list[tuple[list[int], bool]] = [([], False)]
+        for place, p in enumerate(numbers):
+            own = dict(zip(judged, standings[place :: len(numbers)], strict=True))
+            if run := courses[p].after(planes[:, place], books[:, place], log[place], own, stop):
+                finished[p] = run
+                del courses[p]
+            elif walkers.is_alone or (self.may_skip and short_length(n, _last_corrections(books[:, place]))):
+                parts.append(([place], True))
+            else:
+                parts[0][0].append(place)
+        return [
+            Walkers(walkers.problems[i], planes[last, i], books[last, i], alone) for i, alone in parts if i
+        ]
+
+    def _rates(self, walkers: Walkers) -> Array:
+        if self.plan.is_stream:
+            return np.array([self.walk.stream_rate(walkers.books[0, CORRECTIONS])])
+        n, d = self.problems.design.shape
+        room = _SCORES_A_ROUND // (n + d)
+        room = max(2, room) if walkers.is_alone else max(1, room // self.most_together)
+        most = min(room, max(_VISITS_A_ROUND // n, 5), 50)
+        return self.walk.rates(int(walkers.books[0, EPOCH]), self.plan.max_iter, most)
+
+    def _worth_judging(self, is_first: bool, last: int) -> list[int]:
+        """A round's earlier epochs seldom beat its mean, and never its last where the rate falls."""
+        design, has_mean = self.problems.design, self.plan.takes_shortcuts and last > 1
+        is_cheap = is_first and design.n_stored + 4 * design.shape[1] < _CHEAP_TO_JUDGE
+        earlier = [] if self.walk.anneals or (has_mean and not is_cheap) else range(1, last)
+        return [*[0] * is_first, *[_MEAN] * has_mean, *earlier, last]
+
+
+class _Course(Course):
+    _rounds, _bound = 0, np.inf
+
+    def after(
+        self, planes: Array, books: Array, log: Array, standings: dict[int, Standing], stop: str
+    ) -> Run | None:
+        """Take in this problem's part of what `Walk.advance` returns. There is a run if it has ended."""
+        last, epochs = len(books) - 1, books[:, EPOCH].astype(int).tolist()
+        # Other problems or max_iter may have set the length of such a round, and they are to decide nothing.
+        if _last_corrections(books) == 0:
+            epochs[last] = epochs[books[:, CORRECTIONS].argmax()]
+        if _last_corrections(books) == 0 or epochs[last] == self.plan.max_iter:
+            standings.pop(_MEAN, None)
+        is_hinged = self.problems.criterion.is_hinged
+        for e, standing in standings.items():
+            bound = self._margin_bound(planes, books) if e == last and is_hinged else np.inf
+            if is_content := self.is_content(epochs[max(e, 0)], planes[e], standing, bound):
+                break
+        if self.plan.trace:
+            self._record_round(planes, books[: (last if e == _MEAN else e) + 1, CORRECTIONS], log)
+        if not (is_content or stop):
+            return None
+        run = self.end(epochs[e], stop, float(books[e, CORRECTIONS]))
+        if (
+            self.trace
+            and self.plan.takes_shortcuts
+            and not np.allclose(self.trace[-1].weights, run.plane, 1e-9, 0)
+        ):
+            self._record_all(self.judge.best[None], [NO_ROWS])
+        return run
+
+    def _margin_bound(self, planes: Array, books: Array) -> float:
+        """Later weights less earlier ones are a sum of c * z * y with c >= 0, and no plane has a
+        margin above its length over the sum of c. So is a difference of means, which has less of the
+        wandering in it: this round's mean is set against a running mean of the earlier ones.
+        """
+        if self._rounds == 0:
+            self._earlier, self._pushed = planes[0], 0.0
+        self._rounds += 1
+        move, push = (
+            planes[_MEAN] - self._earlier,
+            sum(books[1:, PUSHED].tolist()) / (len(books) - 1) - self._pushed,
+        )
+        share = 2 / (self._rounds + 1)
+        self._earlier, self._pushed = self._earlier + share * move, self._pushed + share * push
+        self._bound = min(self._bound, length(move) / push if push > 0 else np.inf)
+        return self._bound
+
+    def _record_round(self, planes: Array, counts: Array, log: Array) -> None:
+        """A step for each correction while the log has room for a whole trace, and then for each epoch."""
+        if not self.trace:
+            self._record_all(planes[:1], [NO_ROWS])
+        counts = counts - counts[0]
+        log = log[: max(0, min(int(counts[-1]), len(log) + 1 - len(self.trace)))]
+        rows = log[:, 0].astype(np.intp)
+        moves = np.cumsum(log[:, 1:] * self.problems.design.dense(rows, ones=True), axis=0)
+        self._record_all(planes[0] + moves, list(rows[:, None]))
+        ended = planes[1 : len(counts)][counts[1:] > np.maximum(counts[:-1], len(log))]
+        self._record_all(ended, [NO_ROWS] * len(ended))
+
+    def _record_all(self, planes: Array, rows: list[Array]) -> None:
+        for span in threads.spans(len(planes), _SCORES_A_ROUND // sum(self.problems.design.shape)):
+            standings = self.problems.measure(planes[span], np.full(span.stop - span.start, self.problem))[0]
+            for step in zip(planes[span], standings, rows[span], strict=True):
+                self.record(*step)
+
+
+def _last_corrections(books: Array) -> float:
+    return books[-1, CORRECTIONS] - books[-2, CORRECTIONS]
