@@ -1,11 +1,14 @@
 """Large products and factorisations are done in pieces, between which Ctrl-C can act."""
 
+import threading
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from separatrix.matrix import blocks, threads
-from separatrix.solvers import cholesky
+from separatrix import LinearDiscriminantAnalysis
+from separatrix.matrix import blocks, scatter, threads
+from separatrix.solvers import cholesky, fisher
 from separatrix.solvers.pseudoinverse import Pseudoinverse
 
 
@@ -37,3 +40,24 @@ def test_a_gram_matrix_by_strips(monkeypatch, checkpoints):
     assert len(checkpoints) > 1
     assert_array_equal(gram, gram.T)
     assert_allclose(gram, tile.T @ tile, atol=1e-12)
+
+
+@pytest.mark.parametrize("d", [1, 5, 8, 13, 22, 64])
+def test_the_gram_matrix_of_a_narrow_tile(d):
+    tile = np.random.default_rng(d).normal(size=(37, d))
+    assert_allclose(scatter._narrow_squared(tile), tile.T @ tile, atol=1e-12)
+
+
+def test_a_long_trace_ratio_leaves_the_callers_thread_free(monkeypatch, blobs):
+    X, y = blobs(300, 12)
+    wanted, callers, eigh = LinearDiscriminantAnalysis("trace").fit(X, y).scalings_, set(), np.linalg.eigh
+
+    def watched(matrix):
+        if len(matrix) == 12:
+            callers.add(threading.current_thread())
+        return eigh(matrix)
+
+    monkeypatch.setattr(fisher, "_QUICK_ORDER", 5)
+    monkeypatch.setattr(np.linalg, "eigh", watched)
+    assert_array_equal(LinearDiscriminantAnalysis("trace").fit(X, y).scalings_, wanted)
+    assert callers and threading.current_thread() not in callers

@@ -5,14 +5,13 @@ from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import log_softmax, softmax
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from separatrix.estimators.base import SHARED_CONSTRAINTS
 from separatrix.estimators.incremental import IncrementalClassifier
 from separatrix.estimators.inputs import Training
-from separatrix.estimators.linear import linear_scores
+from separatrix.estimators.linear import ProbabilisticClassifier, linear_scores
 from separatrix.estimators.on_dask import by_block, refuse_width
 from separatrix.matrix import threads
 from separatrix.matrix.design import Design
@@ -34,7 +33,9 @@ _OPTIONAL = (
 )
 
 
-class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, IncrementalClassifier):
+class LinearDiscriminantAnalysis(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, ProbabilisticClassifier, IncrementalClassifier
+):
     """Project onto the directions that best part the classes, and classify there by Bayes's rule.
 
     Parameters
@@ -96,20 +97,6 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         """Each row's place along the directions."""
         with threads.limit(self.n_jobs):
             return _projected(self._new_rows(X), self.xbar_, self.scalings_)
-
-    @by_block
-    def predict_proba(self, X: Any) -> Array:
-        """The posterior probability of each class."""
-        return softmax(self._score_per_class(X), axis=1)
-
-    @by_block
-    def predict_log_proba(self, X: Any) -> Array:
-        """The logarithm of `predict_proba`, without underflow."""
-        return log_softmax(self._score_per_class(X), axis=1)
-
-    def _score_per_class(self, X: Any) -> Array:
-        scores = self.decision_function(X)
-        return scores if scores.ndim == 2 else np.minimum(np.column_stack([-scores, scores]), 0)
 
     def _scores(self, X: Rows) -> Array:
         if hasattr(self, "coef_"):

@@ -7,10 +7,13 @@ Trace ratio: the leading eigenvectors of S_B - rho * S_W, with rho set to their 
 Directions with scatter between classes and none within separate perfectly, and come first under both.
 """
 
+from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass
+from threading import Thread
+from typing import Any
 
 import numpy as np
-from scipy import linalg
 
 from separatrix.matrix.scatter import ClassSums
 from separatrix.matrix.types import Array
@@ -24,6 +27,7 @@ from separatrix.solvers.within import TallWithin, Within, complement
 _SHARP, _BLUNT = 1e-8, 1e-4
 _NOISE = 1e-10  # In the null space, a variance between classes under this share of the whole is rounding.
 _MOST_STEPS = 200
+_QUICK_ORDER = 1000  # Up to this, an eigendecomposition takes well under a second.
 
 
 @dataclass(frozen=True)
@@ -69,23 +73,15 @@ def determinant_ratio(within: Within) -> Discriminant:
 
 
 def trace_ratio(within: Within, n_wanted: int, monitor: Monitor) -> TraceRatio:
-    basis = within.span()
+    is_large = len(within.scale) > _QUICK_ORDER
+    basis = _patiently(is_large, within.span)
     if basis.shape[1] == 0:
         return TraceRatio(basis, 0, Convergence(True, "optimal", 0.0, 0.0, 0))
-    covariance = within.covariance(basis)
-    offsets = np.sqrt(within.counts / within.total)[:, None] * (within.offsets @ basis)
-    between = offsets.T @ offsets
-    spreads = np.sqrt(np.maximum(covariance.diagonal(), 0) + between.diagonal())
-    null = Pseudoinverse(covariance / spreads / spreads[:, None], 1.0).null / spreads[:, None]
-    perfect = np.linalg.qr(null)[0]
-    perfect = perfect @ np.linalg.eigh(perfect.T @ between @ perfect)[1][:, ::-1][:, :n_wanted]
-    rest, n_perfect = complement(null), perfect.shape[1]
-    n_rest = min(n_wanted - n_perfect, rest.shape[1])
-    if n_rest:
-        others, ending = _iterate(rest.T @ between @ rest, rest.T @ covariance @ rest, n_rest, monitor)
+    perfect, rest, between, covariance = _patiently(is_large, _parts, within, basis, n_wanted)
+    n_perfect, ending = perfect.shape[1], Convergence(True, "optimal", -np.inf, 0.0, 0)
+    if n_rest := min(n_wanted - n_perfect, rest.shape[1]):
+        others, ending = _iterate(between, covariance, n_rest, monitor)
         perfect = np.hstack([perfect, rest @ others])
-    else:
-        ending = Convergence(True, "optimal", -np.inf, 0.0, 0)
     return TraceRatio(_oriented(basis @ perfect, within), n_perfect, ending)
 
 
@@ -117,6 +113,34 @@ def class_covariances(within: Within, directions: Array) -> Array:
     return axes * variances[:, None, :] @ axes.transpose(0, 2, 1)
 
 
+def _patiently(is_long: bool, job: Callable[..., Any], *arguments: Any) -> Any:
+    """LAPACK can't be interrupted. So a long job gets a thread, which Ctrl-C leaves to run out unheeded."""
+    if not is_long:
+        return job(*arguments)
+    outcome: Future[Any] = Future()
+
+    def work() -> None:
+        try:
+            outcome.set_result(job(*arguments))
+        except Exception as error:
+            outcome.set_exception(error)
+
+    Thread(target=work, daemon=True).start()
+    return outcome.result()
+
+
+def _parts(within: Within, basis: Array, n_wanted: int) -> tuple[Array, Array, Array, Array]:
+    """In a basis: the best perfect directions, a basis of the imperfect, and both covariances on that."""
+    covariance = within.covariance(basis)
+    offsets = np.sqrt(within.counts / within.total)[:, None] * (within.offsets @ basis)
+    spreads = np.sqrt(np.maximum(covariance.diagonal(), 0) + (offsets**2).sum(axis=0))
+    null = Pseudoinverse(covariance / spreads / spreads[:, None], 1.0).null / spreads[:, None]
+    perfect, rest = np.linalg.qr(null)[0], complement(null)
+    on_perfect, on_rest = offsets @ perfect, offsets @ rest
+    perfect = perfect @ np.linalg.eigh(on_perfect.T @ on_perfect)[1][:, ::-1][:, :n_wanted]
+    return perfect, rest, on_rest.T @ on_rest, rest.T @ covariance @ rest if null.size else covariance
+
+
 def _iterate(between: Array, covariance: Array, k: int, monitor: Monitor) -> tuple[Array, Convergence]:
     """Newton's method on the sum of the k leading eigenvalues, which is 0 at the best ratio."""
     order = len(between)
@@ -126,7 +150,8 @@ def _iterate(between: Array, covariance: Array, k: int, monitor: Monitor) -> tup
         # With the largest entries first, the eigenvectors keep their accuracy under mixed units.
         graded = np.argsort(-abs(between.diagonal()) - ratio * covariance.diagonal())
         W = np.empty((order, k))
-        W[graded] = linalg.eigh(shifted[np.ix_(graded, graded)], driver="evd")[1][:, : -k - 1 : -1]
+        vectors = _patiently(order > _QUICK_ORDER, np.linalg.eigh, shifted[np.ix_(graded, graded)])[1]
+        W[graded] = vectors[:, : -k - 1 : -1]
         rise = np.vdot(W, between @ W) / np.vdot(W, covariance @ W) - ratio
         if rise > -1e-9 * ratio:
             ratio, best = ratio + rise, W
