@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import sparse
 
 
 @pytest.fixture
@@ -28,3 +29,12 @@ def separable():
         return X[abs(side) > margin], (side[abs(side) > margin] > 0).astype(int), plane
 
     return make
+
+
+@pytest.fixture
+def words():
+    """Each class has ten words of its own; thousands of rare ones would fit the rows just as well."""
+    random, y = np.random.default_rng(0), np.arange(600) % 2
+    telling = random.uniform(size=(600, 20)) < 0.3 * (np.arange(20) % 2 == y[:, None])
+    rare = sparse.random(600, 4000, 0.005, random_state=0) > 0
+    return sparse.hstack([sparse.csr_matrix(telling), rare], "csr", dtype=float), y

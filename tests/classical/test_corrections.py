@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from separatrix import LeastSquaresClassifier, Perceptron, WidrowHoff
-from separatrix.solvers import rounds
+from separatrix.solvers import rounds, single_sample
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 TEXTBOOK = {"standardize": False, "shuffle": False, "tol": None, "trace": True}
@@ -180,3 +180,30 @@ def test_a_time_limit_and_a_warm_start(blobs, update):
     reached = model.set_params(max_time=None, tol=1e-4).fit(X, y).coef_
     assert model.fit(X, y).n_iter_ == 0
     assert_allclose(model.coef_, reached)
+
+
+def test_widrow_hoff_stops_early_where_the_least_would_overfit(blobs):
+    X, y = blobs(700, 180, n_classes=2, apart=0.15)
+    early, full = (WidrowHoff(tol=tol).fit(X[:200], y[:200]) for tol in ("auto", 1e-4))
+    assert (early.convergence_.status, early.convergence_.converged) == ("stopped early", True)
+    assert early.convergence_.gap >= early.convergence_.objective - full.convergence_.objective > 0
+    assert early.score(X[200:], y[200:]) > full.score(X[200:], y[200:]) + 0.1
+    assert WidrowHoff().fit(X, y).convergence_.status == "optimal"
+
+
+def test_short_passes_depend_on_neither_threads_nor_storage(blobs):
+    X, y = blobs(4000, 30, n_classes=5, apart=1.2)
+    one, *others = (
+        Perceptron(max_iter=150, n_jobs=n_jobs).fit(rows, y)
+        for n_jobs, rows in ((1, X), (None, X), (None, sparse.csr_array(X)))
+    )
+    for other in others:
+        assert_allclose(other.coef_, one.coef_, atol=1e-9)
+        assert other.convergence_.n_iter == one.convergence_.n_iter
+
+
+def test_a_walk_in_pieces_is_the_same_walk(separable, monkeypatch):
+    X, y, _ = separable(1000, margin=0.01)
+    whole = Perceptron().fit(X, y)
+    monkeypatch.setattr(single_sample, "_WORK_A_CALL", 1500)
+    assert_array_equal(Perceptron().fit(X, y).coef_, whole.coef_)

@@ -81,3 +81,17 @@ def test_a_refused_chunk_changes_nothing(blobs, model):
     with pytest.raises(ValueError, match="overflow"), warnings.catch_warnings(action="ignore"):
         model.partial_fit(1e200 * X, y)
     assert_array_equal(model.decision_function(X), before)
+
+
+@pytest.mark.parametrize("model", [CLOSED[0], CLOSED[3], WidrowHoff(), HoKashyap()], ids=repr)
+def test_rare_words_are_not_magnified(words, model):
+    X, y = words
+    assert clone(model).fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.93
+
+
+@pytest.mark.parametrize("model", [CLOSED[0], CLOSED[3]], ids=repr)
+def test_the_units_of_words_do_not_matter_to_closed_forms(words, model):
+    X, y = words
+    scaled = X.multiply(10.0 ** np.random.default_rng(0).integers(-4, 5, X.shape[1])).tocsr()
+    wanted = clone(model).fit(X[:300], y[:300]).decision_function(X)
+    assert_same(clone(model).fit(scaled[:300], y[:300]).decision_function(scaled), wanted, 1e-6)

@@ -55,3 +55,8 @@ def test_each_class_has_an_outcome():
 def test_a_rate_of_one_or_more_is_refused():
     with pytest.raises(ValueError, match="is safe"):
         HoKashyap(1.5).fit(X_IRIS, Y_IRIS)
+
+
+def test_too_many_outputs_are_refused():
+    with pytest.raises(ValueError, match="1,000,000 rows and 2,000 classes"):
+        HoKashyap().fit(np.zeros((1_000_000, 1)), np.arange(1_000_000) % 2000)

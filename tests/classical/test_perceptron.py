@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
 
-from separatrix import Perceptron
+from separatrix import LinearSVC, Perceptron
 
 OVERLAP = tuple(part[50:] for part in load_iris(return_X_y=True))
 
@@ -51,6 +52,34 @@ def test_it_gives_up_early_only_where_any_margin_is_thin(blobs, separable):
         assert Perceptron().fit(*blobs(2000, n_classes=2, apart=0.3)).n_iter_ < 50
     X, y, _ = separable(400, margin=0.005)
     assert Perceptron(n_iter_no_change=1).fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_bound_on_the_margin_is_a_bound(separable, seed):
+    X, y, _ = separable(1500, 5, margin=0.004, seed=seed)
+    Y = (2 * y - 1)[:, None] * np.c_[np.ones(len(y)), X]
+    plane = LinearSVC(C=1e4).fit(X, y)
+    plane = np.r_[plane.intercept_, plane.coef_[0]]
+    margin = (Y @ plane).min() / np.linalg.norm(plane) / np.sqrt((Y**2).sum(1).mean())
+    assert Perceptron(max_iter=10**5, tol=0.99 * margin, standardize=False).fit(X, y).score(X, y) == 1
+
+
+def test_short_passes_correct_only_rows_that_are_wrong(separable):
+    X, y, _ = separable(1500, 5, margin=0.01)
+    Y = (2 * y - 1)[:, None] * np.c_[np.ones(len(y)), X]
+    model = Perceptron(standardize=False, trace=True).fit(X, y)
+    steps = [step for step in model.trace_[0][1:] if len(step.rows)]
+    weights, corrected = np.array([step.weights for step in steps]), Y[[step.rows[0] for step in steps]]
+    assert_allclose(weights, np.cumsum(corrected, axis=0), atol=1e-9)
+    assert ((weights - corrected) * corrected).sum(1).max() <= 1e-9
+    assert model.score(X, y) == 1
+
+
+def test_the_mean_of_the_weights_beats_any_epochs(blobs):
+    X, y = blobs(6000, 60, n_classes=2, apart=0.15)
+    with pytest.warns(ConvergenceWarning):
+        averaged, plain = Perceptron().fit(X, y), Perceptron(max_iter=20, tol=None).fit(X, y)
+    assert averaged.convergence_.gap == np.count_nonzero(averaged.predict(X) != y) < plain.convergence_.gap
 
 
 def test_too_few_epochs_are_reported(separable):

@@ -102,7 +102,7 @@ class CorrectiveClassifier(IncrementalClassifier):
             return design
         columns = Columns.of(design, data.weights, self._tames_extremes)
         columns = columns if earlier is None else earlier + columns
-        self.columns_ = dict(vars(columns))
+        self.columns_ = dict(vars(columns))  # Before anything is cached there.
         return design.about(columns.mean, self._scale(columns))
 
     def _scale(self, columns: Columns) -> Array:

@@ -3,7 +3,6 @@
 from numbers import Integral
 from typing import Any, ClassVar
 
-import numpy as np
 from sklearn.utils._param_validation import Interval
 
 from separatrix.estimators.base import POSITIVE, SHARED_CONSTRAINTS
@@ -15,7 +14,8 @@ from separatrix.matrix.design import Design
 from separatrix.solvers.criteria import CRITERIA, Problems
 from separatrix.solvers.ho_kashyap import Settings, solve
 from separatrix.solvers.monitor import Monitor
-from separatrix.solvers.pseudoinverse import finite_squares
+
+_MOST_OUTPUTS = 500_000_000
 
 
 class HoKashyap(SquaredErrorClassifier):
@@ -77,16 +77,17 @@ class HoKashyap(SquaredErrorClassifier):
             raise ValueError(
                 f"Ho-Kashyap needs 0 < eta0 < 1, or it may diverge: got {self.eta0:g}. 0.9 is safe."
             )
-        design = Design.of(data.X)
-        mean, variance = design.moments(data.weights)
-        design = design.about(mean, np.where(finite_squares(variance) > 0, np.sqrt(variance), 1.0))
-        problems = Problems(
-            design, data.labels, data.weights, goals(data, self.outputs), CRITERIA["widrow-hoff"]
-        )
+        n, n_classes = len(data.labels), len(data.classes)
+        if n * n_classes > _MOST_OUTPUTS:
+            raise ValueError(
+                f"Ho-Kashyap learns an output for each of {n:,} rows and {n_classes:,} classes, and its "
+                f"limit is {_MOST_OUTPUTS:,} outputs. Use LeastSquaresClassifier."
+            )
+        design, wanted = Design.of(data.X).standardised(data.weights), goals(data, self.outputs)
+        problems = Problems(design, data.labels, data.weights, wanted, CRITERIA["widrow-hoff"])
         problems.least_squares  # noqa: B018  Factorised once, before the threads start.
         settings = Settings(self.eta0, self.tol, self.max_iter, self.exact, self.trace)
         runs = one_against_rest(data, monitor, lambda problem, _: solve(problems, problem, settings, monitor))
         keep_runs(self, data, runs)
-        endings = [run.convergence for run in runs]
-        self.outcomes_ = [ending.status for ending in endings]
-        self.n_iter_ = max(ending.n_iter for ending in endings) + 1
+        self.outcomes_ = [run.convergence.status for run in runs]
+        self.n_iter_ = max(run.convergence.n_iter for run in runs) + 1

@@ -18,6 +18,7 @@ from separatrix.solvers.criteria import CRITERIA, Problems
 from separatrix.solvers.widrow_hoff import Early, Lowest, judges
 
 _TOL, _EARLY_EPOCHS = 1e-4, 4
+_FEW_COLUMNS, _FEW_ROWS = 50, 3  # With more columns, and fewer rows for each, the least J overfits.
 
 
 class WidrowHoff(SquaredErrorClassifier, CorrectiveClassifier):
@@ -103,10 +104,15 @@ class WidrowHoff(SquaredErrorClassifier, CorrectiveClassifier):
             starts[:, 0] = problems.goals.signs * problems.goals.by_class @ counts / problems.weights.sum()
         return starts
 
+    def _would_overfit(self, n_rows: int) -> bool:
+        if self.columns_ is None or len(self.columns_["mean"]) <= _FEW_COLUMNS:
+            return False
+        columns = Columns(**self.columns_)
+        return columns.are_words or int(columns.varies.sum()) > max(_FEW_COLUMNS, n_rows / _FEW_ROWS)
+
     def _judges(self, problems: Problems, is_stream: bool) -> tuple[Callable[[int], Lowest], int]:
         tol = None if is_stream else _TOL if self.tol == "auto" else self.tol
         has_own_rate = self.update == "single" and self.step == "constant" and self.eta0 is None
-        may_stop = tol and self.tol == "auto" and has_own_rate
-        if may_stop and self.columns_ and Columns(**self.columns_).outnumber(len(problems.labels)):
+        if tol and self.tol == "auto" and has_own_rate and self._would_overfit(len(problems.labels)):
             return lambda _: Early(problems), min(self.max_iter, _EARLY_EPOCHS)
         return judges(problems, tol, self.eta0 is not None), self.max_iter

@@ -1,7 +1,7 @@
 """A summary of each column, which can be kept up as more rows come."""
 
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ _RARE, _MANY = 8.0, 1000  # A rarely used column reaches beyond this many standa
 
 @dataclass(frozen=True)
 class Columns:
-    """Those of two sets of rows add with `+`. `low` and `high` are the mean where `scale` needs neither."""
+    """Those of two sets of rows add with `+`. `low` and `high` are the mean where nothing needs them."""
 
     weight: float
     mean: Array
@@ -28,7 +28,7 @@ class Columns:
 
     @staticmethod
     def of(design: Design, weights: Array, is_tamed: bool) -> "Columns":
-        """For a design that is X as it stands."""
+        """In the units of X."""
         mean, variance = design.moments(weights)
         low, high = _extremes(design) if is_tamed or len(mean) > _MANY else (mean, mean)
         return Columns(float(weights.sum()), mean, variance, low, high)
@@ -41,32 +41,38 @@ class Columns:
         return Columns(weight, self.mean + share * move, variance, low, high)
 
     def scale(self, is_tamed: bool) -> Array:
-        """The standard deviations; if tamed, raised so that no value lies far out.
+        """The standard deviations, tamed if asked, for taking steps on. Rare columns share one scale."""
+        scale = self.tamed() if is_tamed or self.are_words else self.deviations
+        if self.are_words:
+            rare = scale[self._is_rare]
+            scale = np.maximum(scale, np.partition(rare, -len(rare) // 100)[-len(rare) // 100])
+        return np.where(self.varies, scale, 1.0)
 
-        Many rarely used columns, such as words, come in one unit, and magnifying the faint ones overfits.
-        So they share one scale.
-        """
-        scale, peaks = np.sqrt(self.variance), self._peaks()
-        is_rare = peaks > _RARE * scale
-        n_rare = np.count_nonzero(is_rare)
-        if is_tamed or n_rare > _MANY:
-            scale = np.maximum(scale, peaks / _FARTHEST)
-        if n_rare > _MANY:
-            scale = np.maximum(scale, np.partition(scale[is_rare], -n_rare // 100)[-n_rare // 100])
-        return np.where(self._is_more_than_rounding(scale), scale, 1.0)
+    def tamed(self) -> Array:
+        """The standard deviations, raised so that no value lies far out."""
+        return np.maximum(self.deviations, self._peaks / _FARTHEST)
 
-    def outnumber(self, n_rows: int) -> bool:
-        """Whether the columns are so many, or so rarely used, that a plane can learn rows by heart."""
-        deviations = np.sqrt(self.variance)
-        n_varying = np.count_nonzero(self._is_more_than_rounding(deviations))
-        return n_varying > max(50, n_rows / 3) or np.count_nonzero(self._peaks() > _RARE * deviations) > _MANY
+    @cached_property
+    def are_words(self) -> bool:
+        """Whether very many columns are rarely used. Standardising would magnify those, which overfits."""
+        return bool(np.count_nonzero(self._is_rare) > _MANY)
 
+    @cached_property
+    def deviations(self) -> Array:
+        return np.sqrt(self.variance)
+
+    @cached_property
+    def varies(self) -> Array:
+        """Not so of a constant whose last digits differ from row to row."""
+        return self.deviations > 4 * np.finfo(np.float64).eps * abs(self.mean)
+
+    @cached_property
     def _peaks(self) -> Array:
         return np.maximum(self.high - self.mean, self.mean - self.low)
 
-    def _is_more_than_rounding(self, spreads: Array) -> Array:
-        """A constant column takes no part, even one whose last digits differ from row to row."""
-        return spreads > 4 * np.finfo(np.float64).eps * abs(self.mean)
+    @cached_property
+    def _is_rare(self) -> Array:
+        return self._peaks > _RARE * self.deviations
 
 
 def _extremes(design: Design) -> tuple[Array, Array]:
@@ -83,7 +89,8 @@ def _extremes(design: Design) -> tuple[Array, Array]:
     if design.is_sparse:
         has_zeros = sum(counts) < n
         low[has_zeros & (low > 0)], high[has_zeros & (high < 0)] = 0, 0
-    return low, high
+    origin = design.centre - design.block.remainder
+    return low + origin, high + origin
 
 
 @jit

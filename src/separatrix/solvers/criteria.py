@@ -8,6 +8,7 @@ Widrow-Hoff  s^2 / 2      over all rows
 Weights are a = (w0, w) on the design's columns, and y = (1, its row).
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -96,6 +97,10 @@ class Problems:
 
         self.design.sum_blocks(task)
         return shifts, 1 + np.maximum(squares - 2 * shifts + self.remainder @ self.remainder, 0)
+
+    def each(self, task: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """The task's result for each item, on threads if the data is large."""
+        return threads.run(task, items) if self.is_large else [task(item) for item in items]
 
     def to_raw(self, planes: Array) -> Array:
         """a, or one a row, in the units of X."""

@@ -6,7 +6,6 @@ from typing import Protocol
 
 import numpy as np
 
-from separatrix.matrix import threads
 from separatrix.matrix.types import Array
 from separatrix.solvers.criteria import Batch, Problems, Standing
 from separatrix.solvers.descent import Rule, check_growth, path
@@ -93,7 +92,7 @@ def train_in_batches(
     def run(p: int) -> Run:
         return _descend(Batch(problems, p), plan, starts[p], int(steps[p]), monitor)
 
-    return threads.run(run, range(len(starts))) if problems.is_large else [*map(run, range(len(starts)))]
+    return problems.each(run, range(len(starts)))
 
 
 def _descend(surface: Batch, plan: Plan, start: Array, steps: int, monitor: Monitor) -> Run:

@@ -1,8 +1,8 @@
 """Weighted least squares with a free intercept: min sum of weight * (w0 + w.z - t)^2 + ridge * |w|^2.
 
-Where many w do equally well, the one chosen is the shortest on standardised columns, so that it
-doesn't depend on their units. The smaller of the two Gram matrices is factorised once; sparse data
-too large for either is solved by conjugate gradients.
+Where many w do equally well, the one chosen is the shortest on standardised columns, or tamed ones
+for words, so that it doesn't depend on their units. The smaller of the two Gram matrices is factorised
+once; sparse data too large for either is solved by conjugate gradients.
 """
 
 from dataclasses import replace
@@ -11,6 +11,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from separatrix.matrix import threads
+from separatrix.matrix.columns import Columns
 from separatrix.matrix.design import Design
 from separatrix.matrix.scatter import ClassSums, centred
 from separatrix.matrix.types import Array
@@ -46,9 +47,9 @@ class LeastSquares:
         self, design: Design, weights: Array, ridge: float = 0.0, monitor: Monitor | None = None
     ) -> None:
         self._weights, self._total, self._monitor = weights, weights.sum(), monitor or Monitor()
-        mean, variance = design.moments(weights)
-        finite_squares(variance)
+        mean, variance = design.moments(weights) if ridge else _moments(design, weights)
         self._mean = (mean - design.centre) / design.scale
+        self._used: Array | slice = slice(None)  # Iterating leaves out the empty columns, if most are.
         self._method: _Columns | _Rows | None = None
         # The work is done on columns of equal length; `_units` takes its w back to the design's units.
         lengths = np.sqrt(self._total * variance + ridge * design.scale**2)
@@ -64,7 +65,7 @@ class LeastSquares:
         self._penalty = ridge * self._units**2
         if should_factorise(design, ridge) and not is_wide(design.shape):
             self._method = _Columns(self._design.gram(weights), self._penalty)
-        elif self._method is None:
+        elif self._method is None and 2 * np.count_nonzero(variance) < len(variance):
             self._used, self._design = self._design.used_columns(np.arange(len(weights)))
             self._penalty = self._penalty[self._used]
 
@@ -106,6 +107,15 @@ class LeastSquares:
         ending = report("iteration limit" if failed else "optimal", objective, gradient @ gradient, steps)
         advice = "The columns are too nearly dependent for conjugate gradients. Add a ridge with alpha."
         return w, replace(ending, advice=advice if failed else "", measure="squared gradient")
+
+
+def _moments(design: Design, weights: Array) -> tuple[Array, Array]:
+    """The mean, and the square of the scale on which the shortest w is chosen."""
+    columns = Columns.of(design, weights, is_tamed=False)
+    is_tamed = is_wide(design.shape) and columns.are_words
+    return columns.mean, np.where(
+        columns.variance > 0, columns.tamed() ** 2, 0
+    ) if is_tamed else columns.variance
 
 
 class _Columns:

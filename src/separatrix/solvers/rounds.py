@@ -32,7 +32,7 @@ def train_by_rows(problems: Problems, plan: Plan, starts: Array, steps: Array, m
     def run(group: Array) -> dict[int, Run]:
         return rounds.runs(Walkers.at(group, starts[group], steps[group], rounds.may_skip and k == 1))
 
-    parts = threads.run(run, groups) if problems.is_large else [*map(run, groups)]
+    parts = problems.each(run, groups)
     return [parts[p % n_groups][p] for p in range(k)]
 
 

@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 from scipy import linalg, sparse
 
+from separatrix.matrix.columns import Columns
 from separatrix.matrix.design import Design
 from separatrix.matrix.scatter import ClassSums, centred, class_moments, class_sums
 from separatrix.matrix.types import Array
@@ -35,7 +36,14 @@ class Within:
     shrinkage: float
     ridge: Array
 
-    def __init__(self, counts: Array, means: Array, diagonal: Array, shrinkage: Shrinkage) -> None:
+    def __init__(
+        self,
+        counts: Array,
+        means: Array,
+        diagonal: Array,
+        shrinkage: Shrinkage,
+        least_scale: Array | float = 0.0,
+    ) -> None:
         self.counts, self.means, self.total = counts, means, counts.sum()
         self.mean, self.offsets = centred(counts, means)
         between = counts @ self.offsets**2 / self.total
@@ -47,7 +55,7 @@ class Within:
         self.offsets[:, is_constant] = 0
         self._varies = ~is_constant & (variances > _PERFECT * between)
         self._variances = np.where(self._varies, variances, 0)
-        squares = np.maximum(variances, _LEAST_SCALE * between)
+        squares = np.maximum(variances, np.maximum(_LEAST_SCALE * between, least_scale**2))
         if shrinkage not in (None, "auto", 0) and self._varies.any():
             squares = np.full(len(squares), self._variances.mean())  # The matrix to shrink towards.
         self.scale = np.where(is_constant, np.inf, np.sqrt(squares))
@@ -123,7 +131,8 @@ class WideWithin(Within):
         self, design: Design, labels: Array, weights: Array, n_classes: int, shrinkage: Shrinkage
     ) -> None:
         counts, means, diagonal = class_moments(design, labels, weights, n_classes)
-        super().__init__(counts, means, diagonal, shrinkage)
+        is_tamed = not shrinkage and (columns := Columns.of(design, weights, is_tamed=False)).are_words
+        super().__init__(counts, means, diagonal, shrinkage, columns.tamed() if is_tamed else 0.0)
         self._labels, self._weights = labels, weights
         self._centred = design.about(self.mean)
         self._design = self._centred.about(scale=np.where(self._varies, self.scale, np.inf))
