@@ -100,6 +100,24 @@ def test_groups_stop_copies_from_leaking():
     assert not sx.compare(X, y, methods="svm", folds=5, groups=groups).beats_baseline("svm")
 
 
+def test_a_recurring_identifier_groups_the_rows_unasked():
+    generator, patients = np.random.default_rng(0), np.arange(60).repeat(25)
+    frame = pd.DataFrame(generator.normal(size=(60, 6))[patients]).assign(Patient=patients)
+    result = sx.compare(frame, generator.integers(0, 2, 60)[patients], methods="svm", folds=5)
+    assert "share a value of 'Patient'" in " ".join(result.notes)
+    assert not result.beats_baseline("svm")
+
+
+def test_groups_fill_every_fold_in_the_classes_shares():
+    generator = np.random.default_rng(0)
+    groups = generator.integers(0, 500, 5000)
+    labels = (groups % 5 == 0).astype(int)
+    assignment = folds.assigned(labels, 10, generator, groups)
+    assert len(set(zip(groups, assignment, strict=True))) == len(set(groups))
+    assert_allclose(pd.crosstab(assignment, labels) / np.bincount(labels), 0.1, atol=0.005)
+    assert set(folds.assigned(labels[:30], 5, generator, np.arange(30) % 5)) == set(range(5))
+
+
 def test_a_folds_test_rows_do_not_reach_its_preparation_or_tuning():
     X, y, _ = blobs(200, 3, 2)
     X[::4, 0] = np.nan

@@ -44,7 +44,7 @@ def compare(
     """
     from separatrix.cli.cluster import running_on
     from separatrix.cli.reading import read_meanwhile, table_lines, table_report
-    from separatrix.files.folds import groups_of, read_folds
+    from separatrix.files.folds import read_folds
 
     names = None if methods is None else [checked_method(name) for name in methods.split(",")]
     fixed = _fixed(C)
@@ -54,7 +54,10 @@ def compare(
         raise ValueError(f"-o and --report both name {output}.")
     if group is not None:
         meaning = replace(meaning, drop=[*(meaning.drop or []), group])
-    run, table = read_meanwhile(lambda: separatrix.compare, data, form, meaning, keep_cells=group is not None)
+    run, table = read_meanwhile(lambda: separatrix.compare, data, form, meaning, keep_cells=True)
+
+    from separatrix.selection.groups import groups_of
+
     groups = None if group is None else groups_of(table, group)
     plan = int(folds) if folds.lstrip("-").isdecimal() else read_folds(folds, table)
     announce_compilation()

@@ -12,6 +12,9 @@ _OPTIONS = {field.name: "--" + field.name.replace("_", "-") for field in fields(
 _PHRASES = {name: method for method, (name, fixed) in METHODS.items() if not fixed} | {
     "separability(X, y)": "`separatrix separable`",
     ", or fit again with warm_start=True to go on from here": "",
+    "with set_params(device='cpu') or --device cpu": "with --device cpu",
+    "Use None for all cores": "Leave it out for all cores",
+    "a str among": "one of",
     "X has": "the table has",
     "in X": "in the table",
     "y has": "The target has",

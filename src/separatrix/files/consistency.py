@@ -96,7 +96,6 @@ def _check_table(model: Model) -> None:
     for j, slots in preparation.slots.items():
         n_levels = len(categories[j].levels)
         _require(slots.shape == (n_levels,) and slots.dtype.kind == "i" and slots.min() >= UNSEEN, "encoding")
-        _require(
-            0 <= preparation.fill[j] < n_levels and preparation.slots_with_fill(j).min() > UNSEEN, "encoding"
-        )
+        _require(0 <= preparation.fill[j] < n_levels and preparation.centre[j] == 0, "encoding")
+        _require(preparation.slots_with_fill(j).min() > UNSEEN and preparation.scale[j] == 1, "encoding")
     _require(preparation.widths.sum() == model.estimator.n_features_in_, "preparation")

@@ -1,12 +1,9 @@
-"""Folds and groups that come with a table."""
+"""Folds that come with a table."""
 
 import numpy as np
 
 from separatrix.files.tables import read_table
 from separatrix.matrix.types import Array
-from separatrix.preparation.levels import levels_of, positions, spellings
-from separatrix.preparation.notes import quoted
-from separatrix.preparation.sheet import find_column
 from separatrix.preparation.table import Table
 
 
@@ -34,17 +31,3 @@ def read_folds(path: str, table: Table) -> Array:
     folds = np.empty(n, given.y.dtype)
     folds[numbers.astype(np.intp)] = given.y
     return folds[table.positions]
-
-
-def groups_of(table: Table, column: str) -> Array:
-    """A number for each row's value in a column, which need not be one in use."""
-    assert table.sheet is not None
-    name = find_column(column, table.sheet.cells.columns)
-    found = spellings(table.sheet.cells[name])
-    spelling = table.schema.missing, table.schema.exact
-    groups = positions(found, list(levels_of(found, *spelling)), *spelling)
-    if np.isnan(groups).any():
-        raise ValueError(
-            f"Row {table.rows[np.isnan(groups).argmax()]} has no value for the group, {quoted(name)}."
-        )
-    return groups

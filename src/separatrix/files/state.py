@@ -179,6 +179,8 @@ class Unpacker:
             case {"csr": [_, _, _] as parts, "shape": [int(n_rows), int(n_columns)]}:
                 matrix = sparse.csr_matrix(tuple(self.unpack(parts)), shape=(n_rows, n_columns))
                 matrix.check_format(full_check=True)  # Compiled loops trust the indices.
+                if (matrix.indptr[:-1] > matrix.indptr[1:]).any():  # SciPy skips this if the last is below 1.
+                    raise ValueError("a sparse matrix's rows are out of order")
                 return matrix
             case {"random_state": state}:
                 generator, state = np.random.RandomState(), self.unpack(state)

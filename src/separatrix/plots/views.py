@@ -3,6 +3,7 @@
 import numpy as np
 
 from separatrix.matrix.types import Array, Rows
+from separatrix.selection.folds import stratified_sample
 
 MOST_DOTS = 4000
 SPREAD = "widest remaining spread"
@@ -13,14 +14,8 @@ _POWER_STEPS = 25
 
 def sample(labels: Array, most: int = MOST_DOTS) -> Array:
     """About `most` rows, the same ones each time. Classes keep their shares, but rare ones stay visible."""
-    if len(labels) <= most:
-        return np.arange(len(labels))
-    counts = np.bincount(labels)
-    quotas = np.maximum(counts * most // len(labels), min(_FEWEST_A_CLASS, -(-most // len(counts))))
-    order = np.random.default_rng(0).permutation(len(labels))
-    order = order[np.argsort(labels[order], kind="stable")]
-    ranks = np.arange(len(labels)) - np.repeat(np.cumsum(counts) - counts, counts)
-    return np.sort(order[ranks < np.repeat(quotas, counts)])
+    fewest = min(_FEWEST_A_CLASS, -(-most // (labels.max(initial=0) + 1)))
+    return stratified_sample(labels, most, np.random.default_rng(0), fewest)
 
 
 def sampling_note(n_shown: int, n_rows: int) -> str:

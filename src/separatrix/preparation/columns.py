@@ -24,13 +24,16 @@ _SIGNS = {
     "date": re.compile(r"\d\D{1,12}\d|\D{4}\d{4}$"),
     "time": re.compile(r"^\s*\d+:\d"),
 }
-_SURE_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^unnamed: 0$|^row[\W_]?names?$)|[a-z]I[Dd]$")
+_PERSON = re.compile(r"(?i)^(patient|subject|participant|customer|client|user)[\W_]?(id|no|nr|number)?$")
+IDENTIFIER_NAME = re.compile(
+    _PERSON.pattern + r"|(^|[\W_])(id|uuid|guid)$|^id[\W_]|^unnamed: 0$|^row[\W_]?names?$|(?-i:[a-z]I[Dd]$)"
+)
 _CODE_NAME = re.compile(
     r"(?i:(^|[\W_])(zip|plz|fips|sku|(zip|post|postal|pin)[\W_]?code|postleitzahl)$|(?<![\W_]of)[\W_]code$)"
     r"|[a-z](?<!Of)(Code|Zip)$"
 )
 _LIKELY_NAME = re.compile(
-    r"(?i)^(index|idx|row|obs|case|#|record|serial|patient|subject|participant|customer|client|account"
+    r"(?i)^(index|idx|row|obs|case|#|record|serial|account"
     r"|invoice|ticket|phone|tel|telephone|mobile|fax|ssn|card|isbn)$|(^|[\W_])(no|nr|number|code|key)\.?$|id$"
 )
 
@@ -130,7 +133,7 @@ def _holds_codes(cells: pl.Series, reading: Reading) -> bool:
     """Whether whole numbers name things, as postcodes do: by the column's name, or by zeros in front."""
     if reading.spelling or not _are_whole(reading.values):
         return False
-    if _CODE_NAME.search(cells.name) or _SURE_NAME.search(cells.name):
+    if _CODE_NAME.search(cells.name) or IDENTIFIER_NAME.search(cells.name):
         return True
     if cells.dtype != pl.String or (is_padded := cells.str.contains(r"^\s*0\d\d+\s*$")).sum() <= 2:
         return False
@@ -211,7 +214,7 @@ def leak(column: Column, values: Array, is_first: bool, has_header: bool) -> str
         return ""
     values = values[~np.isnan(values)]
     n_rows = len(values)
-    if _SURE_NAME.search(column.name) and _are_many(len(np.unique(values)), n_rows):
+    if IDENTIFIER_NAME.search(column.name) and _are_many(column.name, len(np.unique(values)), n_rows):
         return "identifier"
     if n_rows < 10 or np.ptp(values) < n_rows / 4 or (n_distinct := len(np.unique(values))) <= n_rows / 4:
         return ""
@@ -232,9 +235,9 @@ def leak(column: Column, values: Array, is_first: bool, has_header: bool) -> str
     return "identifier" if is_identifier else ""
 
 
-def _are_many(n_distinct: int, n_rows: int) -> bool:
+def _are_many(name: str, n_distinct: int, n_rows: int) -> bool:
     """Whether a column called "id" names rows or small groups of them, and not sites or kinds."""
-    return n_distinct == n_rows or n_distinct > max(20, n_rows / 20)
+    return n_distinct == n_rows or n_distinct > (20 if _PERSON.search(name) else max(20, n_rows / 20))
 
 
 def _suits_its_name(name: str, values: Array) -> bool:
@@ -258,6 +261,6 @@ def _text_leak(column: Column, values: Array) -> str:
         return "free text"
     if n_levels == n_rows > 4 or n_levels > max(10, n_rows / 2):
         return "identifier"
-    if _SURE_NAME.search(column.name) and _are_many(n_levels, n_rows):
+    if IDENTIFIER_NAME.search(column.name) and _are_many(column.name, n_levels, n_rows):
         return "identifier"
     return f"over {MOST_LEVELS:,} levels" if n_levels > MOST_LEVELS else ""

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from separatrix.selection import cluster
 from separatrix.selection.attempts import Attempt, Plan, attempt
 from separatrix.selection.comparison import BASELINE, Comparison, Outcome
 from separatrix.selection.folds import Split, planned, splits_of
+from separatrix.selection.groups import evident_groups
 from separatrix.selection.significance import Folding
 from separatrix.solvers.monitor import Monitor
 
@@ -50,7 +52,8 @@ def compare(
     methods : names such as "svm" and "logistic"; all by default.
     folds : a number of shuffled, stratified folds, or each row's fold.
     repeats : how many times to draw the folds.
-    groups : each row's group. A group's rows stay together, in the tuning's folds too.
+    groups : each row's group. A group's rows stay together, in the tuning's folds too. By default,
+        the groups are those of a column such as `patient_id`, if it recurs.
     C : a fixed C, in place of a tuned one.
     scale : whether to standardise numbers. By default, all but sparse ones.
     """
@@ -62,12 +65,15 @@ def compare(
     if len(classes) < 2:
         raise ValueError(f"y holds only one class, {quoted(classes[0])}. A classifier needs two or more.")
     _check_size(names, len(labels), len(classes))
+    said = Notes()
+    if groups is None and isinstance(folds, Integral):
+        groups = evident_groups(table, int(folds), said)
     groups = None if groups is None else _group_numbers(groups, len(labels))
     assignments = planned(labels, folds, repeats, groups, seed)
     splits = [split for assignment in assignments for split in splits_of(assignment)]
     n_folds, everything = len(splits) // repeats, np.arange(len(labels))
     fits = [*splits, (everything, everything)]
-    notes = _remarks_on(table, classes, labels, n_folds, is_read=not isinstance(X, Table))
+    notes = [*_remarks_on(table, classes, labels, n_folds, is_read=not isinstance(X, Table)), *said]
     plan = Plan(replace(table, sheet=None), classes, groups, C, scale, seed, n_jobs)
     n_units = len(labels) if groups is None else groups.max() + 1
     folding = Folding([len(test) for _, test in splits], n_folds, n_units)

@@ -1,6 +1,5 @@
 """Stratified folds and samples that put up with rare classes and respect groups."""
 
-import warnings
 from numbers import Integral
 from typing import Any
 
@@ -15,20 +14,20 @@ def assigned(
     labels: Array, n_folds: int, generator: np.random.Generator, groups: Array | None = None
 ) -> Array:
     """Each row's fold. Rows are dealt out class by class, so even a class of two is split."""
-    folds = np.empty(len(labels), np.intp)
     if groups is None:
+        folds = np.empty(len(labels), np.intp)
         order = generator.permutation(len(labels))
         folds[order[np.argsort(labels[order], kind="stable")]] = np.arange(len(labels)) % n_folds
         return folds
-    from sklearn.model_selection import StratifiedGroupKFold  # Slow to import.
-
-    if n_folds > np.bincount(labels).max():  # scikit-learn refuses this, and there is nothing to stratify.
-        labels = np.zeros_like(labels)
-    splitter = StratifiedGroupKFold(n_folds, shuffle=True, random_state=int(generator.integers(2**31)))
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # The caller reports rare classes.
-        for fold, (_, test) in enumerate(splitter.split(labels, labels, groups)):
-            folds[test] = fold
-    return folds
+    # A group counts for the class of its first row. Large ones go first, each to the fold that has least.
+    _, firsts, groups, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
+    order = np.argsort(-sizes * generator.uniform(1, 2, len(sizes)))
+    loads, totals, chosen = np.zeros((labels.max() + 1, n_folds), int).tolist(), [0] * n_folds, []
+    for label, size in zip(labels[firsts[order]].tolist(), sizes[order].tolist(), strict=True):
+        chosen.append(fold := min(zip(loads[label], totals, range(n_folds), strict=True))[2])
+        loads[label][fold] += size
+        totals[fold] += size
+    return np.array(chosen)[np.argsort(order)][groups]
 
 
 def splits_of(folds: Array) -> list[Split]:
@@ -55,12 +54,12 @@ def planned(labels: Array, folds: Any, repeats: int, groups: Array | None, seed:
     return [given]
 
 
-def stratified_sample(labels: Array, size: int, generator: np.random.Generator) -> Array:
-    """About `size` rows, sorted, in the classes' shares, but with at least ten of each if there are ten."""
+def stratified_sample(labels: Array, size: int, generator: np.random.Generator, fewest: int = 10) -> Array:
+    """About `size` rows, sorted, in the classes' shares, but with `fewest` of each that has so many."""
     if len(labels) <= size:
         return np.arange(len(labels))
     counts = np.bincount(labels)
-    quotas = np.maximum(np.round(counts * size / len(labels)), 10)
+    quotas = np.maximum(np.round(counts * size / len(labels)), fewest)
     order = generator.permutation(len(labels))
     order = order[np.argsort(labels[order], kind="stable")]
     ranks = np.arange(len(labels)) - np.repeat(np.cumsum(counts) - counts, counts)
