@@ -154,6 +154,18 @@ def test_na_is_a_level_among_initials_only(table_with):
     assert table_with(["YES", "NA", "NO"] * 3).schema.columns[0].levels == ("NO", "YES")
 
 
+@pytest.mark.parametrize(
+    "form", ["1970-01-02 {:02}:00:00", "1970-01-02T{:02}:00:00.000Z", "1970-01-02T{:02}:00:00-06:00"]
+)
+def test_timestamps_read_alike_with_or_without_an_odd_one(form, table_with):
+    cells, expected = (
+        [form.format(hour) for hour in (6, 18, 0)],
+        np.array([1.25, 1.75, 1]) + ("-06" in form) / 4,
+    )
+    assert_allclose(table_with(cells).X[:, 0], expected)
+    assert_allclose(table_with([*cells, "3 Jan 1970"]).X[:, 0], [*expected, 2])
+
+
 def test_minutes_among_hours_are_refused(table_with):
     with pytest.raises(ValueError, match="mix minutes:seconds"):
         table_with(["59:30", "1:02:03", "48:10"])

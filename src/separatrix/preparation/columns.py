@@ -14,9 +14,8 @@ from separatrix.preparation.notes import Notes, quoted
 from separatrix.preparation.numbers import Reading, read_numbers
 from separatrix.preparation.sheet import placeholder
 
-MOST_LEVELS = 1_000  # A column with more is left out, unless the user calls it a category.
-
 KINDS = "number", "date", "time", "category"
+MOST_LEVELS = 1_000  # A column with more is left out, unless the user calls it a category.
 
 _SAMPLE = 2_000
 _SIGNS = {
@@ -33,8 +32,8 @@ _CODE_NAME = re.compile(
     r"|[a-z](?<!Of)(Code|Zip)$"
 )
 _LIKELY_NAME = re.compile(
-    r"(?i)^(index|idx|row|obs|case|#|record|serial|account"
-    r"|invoice|ticket|phone|tel|telephone|mobile|fax|ssn|card|isbn)$|(^|[\W_])(no|nr|number|code|key)\.?$|id$"
+    r"(?i)^(index|idx|row|obs|case|#|record|serial|account|invoice|ticket|phone|tel|telephone|mobile|fax|ssn"
+    r"|card|isbn)$|(^|[\W_])(no|nr|number|code|key)\.?$|id$"
 )
 
 
@@ -80,9 +79,8 @@ def read_column(
         is_code = kind is None and guess == "number" and _holds_codes(cells, reading)
         if is_code or (kind is None and emptiness(reading.values) == "one value"):  # It may be a tick.
             break
-        return Column(cells.name, guess, reading.spelling), settled(
-            reading, guess, cells, conventions, rows, notes
-        )
+        values = settled(reading, guess, cells, conventions, rows, notes)
+        return Column(cells.name, guess, reading.spelling), values
     if kind is None and len(cells) > 5 * MOST_LEVELS and cells.n_unique() > 5 * MOST_LEVELS:
         return "identifier" if is_code else "identifier or free text"
     found = spellings(cells)
@@ -102,10 +100,9 @@ def _telling_gaps(found: Spellings, levels: list[str]) -> list[str]:
     if len(levels) == 1:
         n_blank = found.counts[(found.texts == "").to_numpy()].sum()
         return [""] * bool(2 < n_blank < len(found.codes) - 2)
-    are_initials = all(map(str.isupper, levels)) and any(
-        len(level) == 2 and level != "NO" for level in levels
-    )
-    return ["NA"] * (are_initials and "NA" in found.texts and "NA" not in levels)
+    has_pair = any(len(level) == 2 and level != "NO" for level in levels)
+    are_initials = has_pair and all(map(str.isupper, levels))
+    return ["NA"] * (are_initials and "NA" in found.texts.to_list() and "NA" not in levels)
 
 
 def _guesses(cells: pl.Series, conventions: Conventions) -> Iterator[str]:
@@ -113,19 +110,15 @@ def _guesses(cells: pl.Series, conventions: Conventions) -> Iterator[str]:
     if cells.dtype.is_numeric() or cells.dtype in (pl.Date, pl.Datetime):
         yield "number" if cells.dtype.is_numeric() else "date"
         return
-    filled = cells.drop_nulls()
-    sample = (filled.sample(_SAMPLE, seed=0) if len(filled) > _SAMPLE else filled).cast(str)
-    texts, lenient = (
-        set(sample.to_list()),
-        Conventions(conventions.missing, conventions.decimal or ".", "dmy"),
-    )
-    if all(key(text) in blanks(conventions.missing) for text in texts):
-        yield from _SIGNS if len(filled) > _SAMPLE else ()
-        return
+    filled = cells.drop_nulls() if cells.has_nulls() else cells
+    is_long = len(filled) > _SAMPLE
+    sample = (filled.sample(_SAMPLE, seed=0) if is_long else filled).cast(str)
+    texts, lenient = set(sample.to_list()), (conventions.missing, conventions.decimal or ".", "dmy")
+    is_blank = all(key(text) in blanks(conventions.missing) for text in texts)
     for kind, sign in _SIGNS.items():
-        if any(map(sign.search, texts)) and (
-            len(filled) <= _SAMPLE or not np.isnan(read_as(kind, sample, lenient).values).all()
-        ):
+        if not any(map(sign.search, texts)):
+            yield from [kind] * (is_blank and is_long)
+        elif not is_long or not np.isnan(read_as(kind, sample, Conventions(*lenient)).values).all():
             yield kind
 
 
@@ -182,9 +175,8 @@ def settled(
         (strays[~is_lost], f"in column {name} as the bound given"),
         (strays[is_lost], f"with no {kind} in column {name} as missing"),
     ):
-        notes.count(
-            "Took", len(places), "cell", fate, (f"row {rows[i]} {quoted(cells[int(i)])}" for i in places)
-        )
+        examples = (f"row {rows[i]} {quoted(cells[int(i)])}" for i in places)
+        notes.count("Took", len(places), "cell", fate, examples)
     return values
 
 
@@ -220,9 +212,8 @@ def leak(column: Column, values: Array, is_first: bool, has_header: bool) -> str
         return ""
     steps, is_unique = np.diff(values), n_distinct == n_rows
     # A counter may start again in each class, and its rows may have been shuffled since.
-    is_counting = (
-        np.count_nonzero(np.abs(steps) == 1) >= 0.9 * len(steps) and abs(np.sign(steps).mean()) >= 0.8
-    )
+    n_ones = np.count_nonzero(np.abs(steps) == 1)
+    is_counting = n_ones >= 0.9 * len(steps) and abs(np.sign(steps).mean()) >= 0.8
     is_counting |= n_rows >= 20 and is_unique and np.ptp(steps) == 0  # In threes, say.
     if is_counting or (is_unique and np.ptp(values) == n_rows - 1):
         return "row numbers"

@@ -1,5 +1,7 @@
 """Dates as days since the start of 1970, and times alone as hours. Both are in UTC if a zone is given."""
 
+import re
+
 import numpy as np
 import polars as pl
 
@@ -54,6 +56,11 @@ def _by_row(
 
 def read_dates(cells: pl.Series, missing: tuple[str, ...], order: str = "") -> Reading:
     """Read a column. `order` settles what 01/02/2024 means where no other date in the column does."""
+    if cells.dtype == pl.String and re.match(r"\d{4}-\d\d-\d\d[T ]\d\d:", cells[0] or ""):
+        # Timestamps seldom repeat, so it pays to see whether all have the form of the first.
+        form = f"%Y-%m-%d{cells[0][10]}%H:%M:%S%.f" + "%#z" * bool(re.search("[Z+-]", cells[0][11:]))
+        stamps = cells.str.to_datetime(form, strict=False, cache=False)
+        cells = stamps if stamps.null_count() == cells.null_count() else cells
     if cells.dtype in (pl.Date, pl.Datetime):
         return Reading(cells.dt.epoch("us").cast(pl.Float64).to_numpy() / 86_400e6, np.arange(0), order)
     found = spellings(cells)

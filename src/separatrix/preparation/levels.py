@@ -56,7 +56,12 @@ class Spellings:
 
 
 def spellings(cells: pl.Series) -> Spellings:
-    cells = (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(pl.String).fill_null("")
+    cells = (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(pl.String)
+    if len(cells) < 1000:  # Each call of Polars costs more than all of this, and a table may be wide.
+        places: dict[str, int] = {}
+        codes = [places.setdefault(text or "", len(places)) for text in cells.to_list()]
+        return Spellings(pl.Series(list(places), dtype=pl.String), np.array(codes, np.intp))
+    cells = cells.fill_null("")
     texts = cells.unique(maintain_order=True)
     return Spellings(texts, cells.cast(pl.Enum(texts)).to_physical().to_numpy().astype(np.intp))
 
@@ -64,7 +69,7 @@ def spellings(cells: pl.Series) -> Spellings:
 def levels_of(found: Spellings, missing: tuple[str, ...], exact: bool) -> dict[str, list[str]]:
     """The levels in sorted order: the commonest spelling of each, and all its spellings."""
     groups: dict[str, list[str]] = {}
-    for text in found.texts.gather(np.argsort(-found.counts, kind="stable")):
+    for text in np.array(found.texts.to_list(), object)[np.argsort(-found.counts, kind="stable")]:
         groups.setdefault(key(text, exact), []).append(_tidy(text))
     keys = groups.keys() - blanks(missing, exact)
     are_numbers = all(map(is_number, keys))

@@ -104,8 +104,8 @@ def _read(cells: pl.Series, mark: str, missing: tuple[str, ...], unit: str | Non
 
 
 def _are_blank(cells: pl.Series, missing: tuple[str, ...]) -> bool:
-    is_text = cells.dtype == pl.String
-    return is_text and all(key(text or "") in blanks(missing) for text in cells.unique())
+    texts = cells if len(cells) < 30 else cells.unique()
+    return cells.dtype == pl.String and all(key(text or "") in blanks(missing) for text in texts)
 
 
 def _common_unit(texts: pl.Series, counts: Array, n_cells: int) -> str:
@@ -125,9 +125,8 @@ def _parsed(texts: pl.Series, mark: str, name: str) -> Array:
         # 1.234 is taken at its word, unless it stands among the likes of 987.
         if doubtful.str.contains(",").any() or (len(doubtful) and texts.str.contains(r"^\d{3}$").any()):
             raise ValueError(
-                f"Column {quoted(name)} has {quoted(doubtful[0])}, "
-                "where the mark may be decimal or may group "
-                "thousands. Say which mark is decimal: --decimal . or --decimal ,"
+                f"Column {quoted(name)} has {quoted(doubtful[0])}, where the mark may be decimal or may "
+                "group thousands. Say which mark is decimal: --decimal . or --decimal ,"
             )
         mark = "."
     readings = [
