@@ -63,3 +63,12 @@ def test_C_auto_fits_the_best_setting(report, method):
 def test_C_auto_keeps_a_given_gamma_and_needs_a_C(run, report):
     assert report("fit iris.csv --C auto --gamma 0.5 -o model")["gamma"] == 0.5
     assert "has no C" in run("fit iris.csv --method fisher --C auto -o model", status=1).stderr
+
+
+def test_a_refused_hard_margin_names_rows_of_the_file(run, iris):
+    twins = iris[:100].copy()
+    twins.iloc[97, :4] = twins.iloc[20, :4]
+    twins.to_csv("twins.csv", index=False)
+    line = "twins.csv --C inf"
+    assert "1 x row 22 = 1 x row 99" in run(f"fit {line} -o model", status=1).stderr
+    assert "1 x row 22 = 1 x row 99" in run(f"compare {line} --methods svm,fisher").stdout

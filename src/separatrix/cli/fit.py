@@ -2,7 +2,6 @@
 
 import warnings
 from contextlib import ExitStack
-from dataclasses import replace
 from time import perf_counter
 from typing import Annotated, Any
 
@@ -12,7 +11,6 @@ from separatrix.cli.options import Files, Form, Json, Meaning, Scale, Scheduler,
 from separatrix.cli.running import check_output, warn
 from separatrix.cli.startup import announce_compilation
 from separatrix.cli.text import note, show, show_json
-from separatrix.exceptions import NotSeparableError
 
 _ROWS_SCORED = 20_000  # Scoring every row of a large table can take as long as the fit.
 
@@ -55,10 +53,7 @@ def fit(
         if large is not None:
             model = Model(estimator.fit(large.X, large.y), table.schema, large.preparation)
         else:
-            try:
-                model = Model.fit(estimator, table, scale=scale)
-            except NotSeparableError as error:
-                raise ValueError(_with_rows_of_the_file(error, table.rows)) from None
+            model = Model.fit(estimator, table, scale=scale)
         seconds = perf_counter() - started
     save(model, output)
     if hasattr(estimator, "inference_") and estimator.inference_.faults(range(estimator.n_features_in_)):
@@ -122,9 +117,3 @@ def _search_lines(choice: Any) -> list[str]:
     return [
         f"Searched {' and '.join(spans)}, by {choice.n_folds} folds. Best accuracy: {choice.accuracy:.4f}"
     ]
-
-
-def _with_rows_of_the_file(error: NotSeparableError, rows: Any) -> str:
-    if error.witness is None:
-        return str(error)
-    return str(error).replace(str(error.witness), str(replace(error.witness, rows=rows[error.witness.rows])))

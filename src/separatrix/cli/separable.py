@@ -16,11 +16,11 @@ def separable(*, data: Data, form: Form, meaning: Meaning, as_json: Json = False
     hulls. Many classes are taken pair by pair.
     """
     from separatrix.cli.reading import read_meanwhile, table_lines, table_report
-    from separatrix.preparation.model import Model, preparation_for
+    from separatrix.preparation.model import Model
 
     separability, table = read_meanwhile(lambda: separatrix.separability, data, form, meaning)
     announce_compilation()
-    model = Model(None, table.schema, preparation_for(None, table.X, table.schema, scale=False))
+    model = Model.prepare(None, table.X, table.schema, scale=False)
     answer = separability(model.prepared(table.X), table.y)
     names = model.names()
     pairs = [_pair(each, names, table.rows) for each in answer.pairs.values() or [answer]]

@@ -8,16 +8,14 @@ from scipy.spatial.distance import pdist
 from sklearn.base import clone
 
 from separatrix.estimators.methods import method_of
-from separatrix.exceptions import NotSeparableError
 from separatrix.files.streams import Source
 from separatrix.matrix.types import Array
 from separatrix.plots import frames, views
 from separatrix.plots.canvas import colour, label
 from separatrix.plots.pages import write_page
 from separatrix.plots.subjects import criterion_name, pair_of
-from separatrix.preparation.model import Model, preparation_for
+from separatrix.preparation.model import Model
 from separatrix.preparation.table import Table
-from separatrix.solvers import hulls
 
 # Each step may hold a number for every row or column, and there may be thousands of steps.
 MOST_ROWS, MOST_COLUMNS = 100_000, 200_000
@@ -54,10 +52,7 @@ def write_trace(
             f"A trace takes at most {MOST_ROWS:,} rows, but these classes have {len(rows):,}. "
             "Trace a part of the table."
         )
-    try:
-        model = Model.fit(estimator, table, rows, scale)
-    except NotSeparableError as error:
-        raise hulls.renumbered(error, table.rows[rows], "the classes") from None
+    model = Model.fit(estimator, table, rows, scale)
     X, sides = model.prepared(table.X[rows]), (table.y[rows] == model.classes_[1]).astype(np.intp)
     shown = frames.frames_of(model, X, sides)
     write_page(
@@ -101,7 +96,7 @@ def _nearest(table: Table, labels: Array) -> Array:
     if len(large) <= 2:
         return large
     large = large[counts[large] >= counts[large[1]] / 4]
-    X = Model(None, table.schema, preparation_for(None, table.X, table.schema)).prepared(table.X)
+    X = Model.prepare(None, table.X, table.schema).prepared(table.X)
     means = [X.T @ (labels == k) / counts[k] for k in large]
     return large[np.transpose(np.triu_indices(len(large), 1))[pdist(means).argmin()]]
 

@@ -13,7 +13,7 @@ from separatrix.matrix.types import Array, Rows
 from separatrix.plots import canvas, views
 from separatrix.plots.canvas import INK, colour, key, label, marker
 from separatrix.plots.subjects import pair_of
-from separatrix.preparation.model import Model, preparation_for
+from separatrix.preparation.model import Model
 from separatrix.preparation.table import as_table
 from separatrix.solvers.hulls import Witness
 
@@ -26,7 +26,7 @@ def witness(X: Any, y: Any = None, *, classes: Any = None, ax: Axes | None = Non
     `X` and `y` are rows and labels, or a table. `classes` is a pair; by default, the first inseparable one.
     """
     table = as_table(X, y)
-    model = Model(None, table.schema, preparation_for(None, table.X, table.schema))
+    model = Model.prepare(None, table.X, table.schema)
     names, labels = np.unique(table.y, return_inverse=True)
     prepared = model.prepared(table.X)
     pair, rows, proof = _first_proof(prepared, labels, names, classes)

@@ -1,6 +1,8 @@
 """An estimator together with the way in which its table was read and prepared."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -8,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from separatrix.exceptions import NotSeparableError
 from separatrix.matrix import chunks
 from separatrix.matrix.types import Array, Rows
 from separatrix.preparation.columns import Column
@@ -32,11 +35,20 @@ class Model:
     preparation: Preparation | None = None
 
     @classmethod
+    def prepare(cls, estimator: Any, X: Rows, schema: Schema, scale: bool | None = None) -> Self:
+        """Learn only the preparation. By default, dense rows are standardised and sparse ones left alone."""
+        if sparse.issparse(X) and not scale:
+            return cls(estimator, schema)
+        options = {"scale": scale is not False, "reference": needs_reference(estimator)}
+        return cls(estimator, schema, Preparation.fit(X, schema, **options))
+
+    @classmethod
     def fit(cls, estimator: Any, table: Table, rows: Array | None = None, scale: bool | None = None) -> Self:
         """Learn the preparation from `rows` (all by default), and then fit `estimator` itself to them."""
-        X, y = (table.X, table.y) if rows is None else (table.X[rows], table.y[rows])
-        model = cls(estimator, table.schema, preparation_for(estimator, X, table.schema, scale))
-        estimator.fit(model.prepared(X), y)
+        X, y, numbers = (each if rows is None else each[rows] for each in (table.X, table.y, table.rows))
+        model = cls.prepare(estimator, X, table.schema, scale)
+        with numbering(numbers):
+            estimator.fit(model.prepared(X), y)
         return model
 
     @classmethod
@@ -111,11 +123,16 @@ class Model:
         return chunks.mapped(partial(self._ask, name), data, method(np.zeros((1, len(self.names())))))
 
 
-def preparation_for(estimator: Any, X: Rows, schema: Schema, scale: bool | None = None) -> Preparation | None:
-    """By default, dense rows are standardised and sparse ones left as they are."""
-    if sparse.issparse(X) and not scale:
-        return None
-    return Preparation.fit(X, schema, scale=scale is not False, reference=needs_reference(estimator))
+@contextmanager
+def numbering(rows: Array) -> Iterator[None]:
+    """Within this, a proof that there is no hard margin calls the estimator's rows by these numbers."""
+    try:
+        yield
+    except NotSeparableError as error:
+        if error.witness is None:
+            raise
+        witness = replace(error.witness, rows=rows[error.witness.rows])
+        raise NotSeparableError(str(error).replace(str(error.witness), str(witness)), witness) from None
 
 
 def needs_reference(estimator: Any) -> bool:

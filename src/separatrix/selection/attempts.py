@@ -12,7 +12,7 @@ from separatrix.estimators.methods import estimator_for
 from separatrix.exceptions import SeparationWarning
 from separatrix.matrix import threads
 from separatrix.matrix.types import Array
-from separatrix.preparation.model import Model, preparation_for
+from separatrix.preparation.model import Model, numbering
 from separatrix.preparation.table import Table
 from separatrix.selection.folds import Split
 from separatrix.selection.tuning import Tuning, tune
@@ -53,10 +53,10 @@ def attempt(plan: Plan, method: str, split: Split) -> Attempt:
     if plan.C is not None and hasattr(estimator, "C"):
         estimator.set_params(C=plan.C)
     raw, y = table.X[train], table.y[train]
-    model = Model(estimator, table.schema, preparation_for(estimator, raw, table.schema, plan.scale))
+    model = Model.prepare(estimator, raw, table.schema, plan.scale)
     X, groups = model.prepared(raw), None if plan.groups is None else plan.groups[train]
     estimator._training(X, y, None)  # What it must refuse, it refuses before it is tuned on a sample.
-    with warnings.catch_warnings(record=True) as caught:
+    with warnings.catch_warnings(record=True) as caught, numbering(table.rows[train]):
         warnings.simplefilter("always")
         with threads.limit(plan.n_jobs):
             tuning = tune(method, estimator, X, y, groups, C=plan.C, seed=plan.seed)

@@ -8,7 +8,7 @@ import numpy as np
 from separatrix.estimators.inputs import training
 from separatrix.matrix import threads
 from separatrix.matrix.types import Array, Rows
-from separatrix.preparation.model import Model, preparation_for
+from separatrix.preparation.model import Model
 from separatrix.preparation.table import Table
 from separatrix.selection import folds
 from separatrix.selection.grid import Search, edges
@@ -33,8 +33,8 @@ def choose_C(estimator: Any, table: Table, scale: bool | None, seed: int, *, wit
     searcher = kind(kernel=estimator.kernel) if kind is SVCCV else kind()
 
     def prepared(train: Array, *others: Array) -> list[Rows]:
-        preparation = preparation_for(estimator, table.X[train], table.schema, scale)
-        return [Model(None, table.schema, preparation).prepared(table.X[rows]) for rows in (train, *others)]
+        model = Model.prepare(estimator, table.X[train], table.schema, scale)
+        return [model.prepared(table.X[rows]) for rows in (train, *others)]
 
     with threads.limit(estimator.n_jobs), Monitor("search", estimator.max_time, estimator.verbose) as monitor:
         data = training(prepared(np.arange(len(table.y)))[0], table.y)
