@@ -1,8 +1,9 @@
 """python -m benchmarks.commands [PATTERN]: each command as a whole process, beside the same job as a script.
 
-The tables are made up. PATTERN picks jobs by their titles, such as "predict.*mixed" or "first ever".
+The tables are made up, and each job is timed once. PATTERN picks jobs by their titles, such as "predict.*mixed".
 """
 
+import compileall
 import os
 import re
 import subprocess
@@ -11,8 +12,10 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import PIPE, STDOUT
 from time import perf_counter
 
+import separatrix
 from separatrix.estimators.methods import METHODS
 
 SCRIPT = Path(__file__).with_name("script.py").read_text()
@@ -88,19 +91,17 @@ def arguments(command: str, method: str, data: Path) -> list[str]:
     }[command].split()
 
 
-def measure(line: list[str], runs: int = 1, **environment: str) -> tuple[float, float, str]:
-    """The least seconds, the peak megabytes, and the output. Only a short job is repeated."""
-    times: list[float] = []
-    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | environment  # An install has its bytecode.
-    while len(times) < runs and sum(times) < 1:
-        started = perf_counter()
-        child = subprocess.Popen([sys.executable, *line], stdout=-1, stderr=-2, text=True, env=environment)
-        output = child.stdout.read()
-        _, child.returncode, usage = os.wait4(child.pid, 0)
-        if child.returncode:
-            sys.exit(output)
-        times.append(perf_counter() - started)
-    return min(times), usage.ru_maxrss / 1024, output
+def measure(line: list[str], **changes: str) -> tuple[float, float, str]:
+    """The seconds, the peak megabytes, and the output."""
+    started, environment = perf_counter(), os.environ | changes
+    child = subprocess.Popen([sys.executable, *line], stdout=PIPE, stderr=STDOUT, text=True, env=environment)
+    output = child.stdout.read()
+    _, child.returncode, usage = os.wait4(child.pid, 0)
+    if child.returncode:
+        sys.exit(output)
+    if "Later runs reuse" in output and not changes:
+        return measure(line)
+    return perf_counter() - started, usage.ru_maxrss / 1024, output
 
 
 def row(command: str, method: str, data: Path) -> list[str]:
@@ -117,7 +118,7 @@ def row(command: str, method: str, data: Path) -> list[str]:
     if command in ("predict", "summary", "export") and not Path(f"{data}.{method}").exists():
         for side in sides:
             measure(side("fit"))
-    results = [measure(side(command), runs=2) for side in sides]
+    results = [measure(side(command)) for side in sides]
     cells = [cell for seconds, megabytes, _ in results for cell in (f"{seconds:.2f}", f"{megabytes:.0f}")]
     if len(results) == 1:
         return [*cells, *[""] * 4]
@@ -128,8 +129,9 @@ def row(command: str, method: str, data: Path) -> list[str]:
 
 def main(pattern: str = "") -> None:
     print("| job | s | MB | script's s | its MB | ratio | accuracy, and its |\n|---|--:|--:|--:|--:|--:|--:|")
+    compileall.compile_dir(Path(separatrix.__file__).parent, quiet=2)  # As an install does.
     if re.search(pattern, "--help"):
-        seconds, megabytes, _ = measure(["-m", "separatrix", "--help"], runs=2)
+        seconds, megabytes, _ = measure(["-m", "separatrix", "--help"])
         print(f"| --help | {seconds:.2f} | {megabytes:.0f} |  |  |  |  |")
     # A child's peak memory starts from ours, so another process makes the tables.
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as writer:
