@@ -1,4 +1,4 @@
-"""Whether a likelihood has no finite maximum (Albert and Anderson, 1984), read from the fit itself.
+"""Whether a likelihood has no finite maximum, read from the fit itself.
 
 Separation means that some direction widens a row's lead over another class, and narrows no row's. The
 fit drives those probabilities to nothing, so only such pairs of a row and a class are suspects, and the

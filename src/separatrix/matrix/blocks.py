@@ -49,6 +49,9 @@ class DenseBlock:
     def take(self, chosen: Array) -> "DenseBlock":
         return DenseBlock(frozen(_take_dense(self.X, chosen)), self.centre)
 
+    def of_columns(self, columns: Array) -> "DenseBlock":
+        return DenseBlock(frozen(self.X.take(columns, 1)), self.centre[columns])
+
     def joined(self, extra: Array) -> "DenseBlock":
         return DenseBlock(frozen(np.vstack([self.X, extra + self.centre])), self.centre)
 
@@ -131,6 +134,9 @@ class SparseBlock:
 
     def take(self, chosen: Array) -> "SparseBlock":
         return replace(self, rows=tuple(map(frozen, _take_sparse(self.rows, chosen))))
+
+    def of_columns(self, columns: Array) -> "SparseBlock":
+        return SparseBlock(rows_of(self.csr()[:, columns]), self.remainder[columns], self.centre[columns])
 
     def joined(self, extra: Array) -> "SparseBlock":
         return replace(self, rows=rows_of(sparse.vstack([self.csr(), extra + self.remainder], "csr")))

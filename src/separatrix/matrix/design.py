@@ -6,7 +6,7 @@ alone and are added in order, so results don't depend on the number of threads.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from operator import iadd
 from typing import Any
 
@@ -15,7 +15,7 @@ import numpy as np
 from separatrix.matrix import threads
 from separatrix.matrix.blocks import Block, SparseBlock, block_of
 from separatrix.matrix.jit import fast_jit, jit
-from separatrix.matrix.rowwise import row_dot, row_entry, row_span, row_square, rows_of
+from separatrix.matrix.rowwise import row_dot, row_entry, row_span, row_square
 from separatrix.matrix.types import Array, Rows
 
 _MOST_BLOCKS = 16
@@ -35,7 +35,7 @@ class Design:
         """X as it stands: centre 0 and scale 1."""
         return Design(block_of(X), np.ones(X.shape[1]))
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int]:
         return self.block.shape
 
@@ -43,7 +43,7 @@ class Design:
     def centre(self) -> Array:
         return self.block.centre
 
-    @property
+    @cached_property
     def n_stored(self) -> int:
         """The values that one pass reads."""
         return self.block.n_stored
@@ -205,6 +205,16 @@ class Design:
         gram = _total(threads.run(task, _spans(len(chosen), len(chosen) * length * (2 + length / 16), d * d)))
         return gram if ones else gram[1:, 1:].copy()
 
+    def grams(self, weights: Array, rows: Array, dtype: Any) -> Array:
+        """`gram` with ones for each line of `weights`, which are positive or 0, and of `rows`."""
+        if len(rows) == 1:
+            return self.gram(weights[0], rows[0], ones=True, dtype=dtype)[None]
+        tiles = np.empty((*rows.shape, self.shape[1] + 1), dtype)
+        self.block.fill(
+            rows.ravel(), np.sqrt(weights).ravel(), 1 / self.scale, tiles.reshape(-1, tiles.shape[2])
+        )
+        return tiles.transpose(0, 2, 1) @ tiles
+
     def dense(self, rows: Array | None = None, *, ones: bool = False, dtype: Any = np.float64) -> Array:
         """Rows of Z, or (1, Z), filled in. The caller keeps them few."""
         chosen = np.arange(self.shape[0]) if rows is None else np.array(rows, np.intp)
@@ -218,12 +228,15 @@ class Design:
 
     def used_columns(self, rows: Array) -> tuple[Array, "Design"]:
         """The columns in which these rows store something, and the design of just those rows and columns."""
-        block = self.block.take(rows)
-        if not isinstance(block, SparseBlock):
-            return np.arange(self.shape[1]), Design(block, self.scale)
-        columns = np.unique(np.append(block.rows[1], 0))
-        block = SparseBlock(rows_of(block.csr()[:, columns]), block.remainder[columns], self.centre[columns])
-        return columns, Design(block, self.scale[columns])
+        design = self.take(rows)
+        if not self.is_sparse:
+            return np.arange(self.shape[1]), design
+        columns = np.unique(np.append(design.block.rows[1], 0))
+        return columns, design.of_columns(columns)
+
+    def of_columns(self, columns: Array) -> "Design":
+        """A copy of some columns, which are in order."""
+        return Design(self.block.of_columns(columns), self.scale[columns])
 
     def row_gram(self, rows: Array | None = None) -> Array:
         """Z @ Z.T over `rows`, for data with more columns than rows."""
@@ -266,6 +279,7 @@ def _sample(n: int) -> Array:
     return np.arange(count) * n // count
 
 
+@lru_cache(64)
 def _spans(length: int, work: float, size: int) -> list[slice]:
     """A power of two of equal spans, each worth a thread and worth its own `size` values of result."""
     most = work / max(threads.WORTH_A_THREAD, 4 * size)

@@ -17,9 +17,13 @@ _DOMINANT = 1e4  # A column with this many times the variance of the rest would 
 
 @dataclass(frozen=True)
 class RowSpace:
-    """`design` holds the rows' coordinates, followed by the dominant columns as they were."""
+    """`design` holds the rows' coordinates, followed by the dominant columns as they were.
+
+    Unless `is_exact`, rounding in Z Z' may have drowned what sets some rows apart.
+    """
 
     design: Design
+    is_exact: bool
     _rest: Design
     _dominant: Array
     _pivots: Array
@@ -30,9 +34,7 @@ class RowSpace:
         n, d = wide.shape
         rest, dominant = wide, np.arange(0)
         factor, order, rank = _factorised(wide)
-        if (
-            rank < max(1, n - 1) or factor[max(0, n - 2), max(0, n - 2)] < 1e-3 * factor[0, 0]
-        ):  # Some rows may have drowned.
+        if not _is_exact(factor):
             squares = wide.squares()
             lesser = np.partition(squares, max(0, d - n))[: max(0, d - n)].sum()
             dominant = np.flatnonzero(squares > _DOMINANT * lesser)
@@ -43,7 +45,9 @@ class RowSpace:
         coordinates[order, :rank] = factor
         for place, column in enumerate(dominant, rank):
             coordinates[:, place] = wide.multiply(np.eye(1, d, int(column))[0])
-        return RowSpace(Design.of(coordinates), rest, dominant, order[:rank], factor[:rank])
+        return RowSpace(
+            Design.of(coordinates), _is_exact(factor), rest, dominant, order[:rank], factor[:rank]
+        )
 
     def lift(self, plane: Array) -> Array:
         """The plane (w0, w) on the wide data with the same scores and length."""
@@ -70,3 +74,8 @@ class RowSpace:
 def _factorised(design: Design) -> tuple[Array, Array, int]:
     factor, order, rank, _ = lapack.dpstrf(design.row_gram(), lower=True)
     return np.tril(factor[:, :rank]), order - 1, rank
+
+
+def _is_exact(factor: Array) -> bool:
+    last = max(0, len(factor) - 2)  # Centring takes one from the rank.
+    return factor.shape[1] > last and factor[last, last] >= 1e-3 * factor[0, 0]

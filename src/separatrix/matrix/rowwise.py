@@ -56,6 +56,11 @@ def row_square(rows: Any, i: Any) -> float:
     raise NotImplementedError
 
 
+def rows_dot(rows: Any, first: int, w: Array, out: Array) -> None:
+    """`row_dot` for each entry of `out`, on consecutive rows."""
+    raise NotImplementedError
+
+
 def rows_add(rows: Any, first: int, steps: Array, w: Array) -> None:
     """`row_add` for each of the steps, on consecutive rows."""
     raise NotImplementedError
@@ -71,9 +76,28 @@ def row_adds(rows: Any, i: Any, steps: Array, W: Array) -> None:
     raise NotImplementedError
 
 
+def tile_room(rows: Any, height: int, k: int) -> Any:
+    """Working space for the next two, on up to `height` consecutive rows of a design's block."""
+    raise NotImplementedError
+
+
+def tile_scores(rows: Any, first: int, W: Array, room: Any, out: Array) -> None:
+    """out = (tile @ W).T, with a line for each of W's k columns."""
+    raise NotImplementedError
+
+
+def tile_add(rows: Any, first: int, steps: Array, room: Any, W: Array) -> None:
+    """W += (steps @ tile).T, for the tile that was last scored in this room."""
+    raise NotImplementedError
+
+
 def row_prefetch(rows: Any, i: Any) -> None:
     """Start loading row i. Loops that visit rows at random call this a few visits ahead."""
     raise NotImplementedError
+
+
+def _is_csr(kind: Any) -> bool:
+    return isinstance(kind, types.BaseTuple) and len(kind) == 3
 
 
 @overload(row_dots, jit_options=IN_ORDER)
@@ -97,6 +121,48 @@ def _adds(rows: Any, i: Any, steps: Any, W: Any) -> Any:
             add_run(W, np.int64(column) * len(steps), value, steps, 0, len(steps))
 
     return adds
+
+
+@overload(tile_room, strict=False, jit_options=IN_ORDER)
+def _room(rows: Any, height: Any, k: Any) -> Any:
+    if _is_csr(rows):
+        return lambda rows, height, k: np.empty(k)
+    return lambda rows, height, k: (np.empty((height, len(rows[1]))), np.empty((len(rows[1]), k)))
+
+
+@overload(tile_scores, strict=False, jit_options=IN_ORDER)
+def _tile_scores(rows: Any, first: Any, W: Any, room: Any, out: Any) -> Any:
+    def of_csr(rows: Any, first: Any, W: Any, room: Any, out: Any) -> None:
+        for i in range(out.shape[1]):
+            for c in range(len(room)):
+                room[c] = 0.0
+            row_dots(rows, first + i, W, room)
+            for c in range(len(room)):
+                out[c, i] = room[c]
+
+    def of_array(rows: Any, first: Any, W: Any, room: Any, out: Any) -> None:
+        tile = room[0][: out.shape[1]]
+        for i in range(len(tile)):
+            for j in range(np.uint64(len(W))):
+                tile[i, j] = row_entry(rows, first + i, j)[1]
+        np.dot(W.T, tile.T, out)
+
+    return of_csr if _is_csr(rows) else of_array
+
+
+@overload(tile_add, strict=False, jit_options=IN_ORDER)
+def _tile_add(rows: Any, first: Any, steps: Any, room: Any, W: Any) -> Any:
+    def of_csr(rows: Any, first: Any, steps: Any, room: Any, W: Any) -> None:
+        for i in range(steps.shape[1]):
+            for c in range(len(room)):
+                room[c] = steps[c, i]
+            row_adds(rows, first + i, room, W)
+
+    def of_array(rows: Any, first: Any, steps: Any, room: Any, W: Any) -> None:
+        np.dot(room[0][: steps.shape[1]].T, steps.T, room[1])
+        add_run(W, 0, 1.0, room[1], 0, W.size)
+
+    return of_csr if _is_csr(rows) else of_array
 
 
 @overload(row_prefetch, strict=False, jit_options=IN_ORDER)
@@ -161,8 +227,26 @@ def _dot(rows: Any, i: Any, w: Any) -> Any:
         is_short = rows[2][i + 1] - rows[2][i] < 32  # Gathering into vectors pays only on long rows.
         return _in_order(rows, i, w) if is_short else _in_vectors(rows, i, w)
 
-    is_csr = isinstance(rows, types.BaseTuple) and len(rows) == 3
-    return of_csr if is_csr else lambda rows, i, w: _in_vectors(rows, i, w)
+    return of_csr if _is_csr(rows) else lambda rows, i, w: _in_vectors(rows, i, w)
+
+
+@overload(rows_dot, jit_options=_REORDERED)
+def _dot_several(rows: Any, first: Any, w: Any, out: Any) -> Any:
+    together = 1 if _is_csr(rows) else 4
+
+    def dot_several(rows: Any, first: Any, w: Any, out: Any) -> Any:
+        done = 0
+        while together > 1 and done + together <= len(out):  # Short dense rows share the cost of a loop.
+            i, a, b, c, d = first + done, 0.0, 0.0, 0.0, 0.0
+            for j in range(np.uint64(len(w))):
+                a, b = a + w[j] * row_entry(rows, i, j)[1], b + w[j] * row_entry(rows, i + 1, j)[1]
+                c, d = c + w[j] * row_entry(rows, i + 2, j)[1], d + w[j] * row_entry(rows, i + 3, j)[1]
+            out[done], out[done + 1], out[done + 2], out[done + 3] = a, b, c, d
+            done += together
+        for k in range(done, len(out)):
+            out[k] = row_dot(rows, first + k, w)
+
+    return dot_several
 
 
 @overload(row_add, jit_options=_REORDERED)
@@ -178,13 +262,15 @@ def _add(rows: Any, i: Any, step: Any, w: Any) -> Any:
 
 @overload(rows_add, jit_options=_CONTRACTED)
 def _add_several(rows: Any, first: Any, steps: Any, w: Any) -> Any:
-    together = 1 if isinstance(rows, types.BaseTuple) and len(rows) == 3 else 4
+    together = 1 if _is_csr(rows) else 4
 
     def add_several(rows: Any, first: Any, steps: Any, w: Any) -> Any:
         done = 0
         # Short dense rows wait on each other's stores to w, unless several share one.
         while together > 1 and done + together <= len(steps):
             i, a, b, c, d = first + done, steps[done], steps[done + 1], steps[done + 2], steps[done + 3]
+            for place in range(0, together * len(w), 8):  # As many rows on: the caller's next tile.
+                prefetch(rows[0], (i + len(steps)) * len(w) + place)
             for j in range(np.uint64(len(w))):
                 pair = a * row_entry(rows, i, j)[1] + b * row_entry(rows, i + 1, j)[1]
                 w[j] += pair + (c * row_entry(rows, i + 2, j)[1] + d * row_entry(rows, i + 3, j)[1])

@@ -17,7 +17,7 @@ from numba.extending import register_jitable
 from separatrix.matrix.blocks import Block
 from separatrix.matrix.design import Design
 from separatrix.matrix.jit import fast_jit
-from separatrix.matrix.rowwise import row_dot, rows_add
+from separatrix.matrix.rowwise import rows_add, rows_dot, tile_add, tile_room, tile_scores
 from separatrix.matrix.simd import exp2, lanes, load, store
 from separatrix.matrix.types import Array
 
@@ -25,20 +25,21 @@ LOG2_E = 1 / np.log(2)
 _TILE = 256  # Rows at most, and a whole number of vectors.
 
 
-@dataclass(frozen=True)
+@dataclass
 class Point:
-    """`odds` holds the rows' scores for two classes, and their probabilities for more."""
+    """`odds` holds the rows' scores for two classes. For more, it has a line of probabilities for each."""
 
     theta: Array
     value: float
     misfit: float  # Minus the log-likelihood.
     gradient: Array
-    curvatures: Array  # Of each row's term: weight * p (1 - p), summed over the classes if more than two.
+    class_curvatures: Array  # Sums of weight * p (1 - p) over the rows, one for each column of theta.
+    curvatures: Array  # Sums of the same over those columns, one for each row.
     odds: Array
 
     def probabilities(self) -> Array:
         if self.odds.ndim == 2:
-            return self.odds
+            return self.odds.T
         return np.exp(-np.logaddexp(0, np.column_stack([self.odds, -self.odds])))
 
 
@@ -53,7 +54,7 @@ class Likelihood:
     C: float
     has_intercept: bool = True
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int]:
         return self.design.shape[1] + 1, 1 if self.n_classes == 2 else self.n_classes
 
@@ -66,9 +67,14 @@ class Likelihood:
         return self.weights.min()
 
     @cached_property
+    def hardness(self) -> float:
+        """How far a typical row outweighs the penalty. Below 1, simple methods take only a few passes."""
+        return self.C * self.totals.sum() / len(self.labels) * self.design.typical_square
+
+    @cached_property
     def penalty(self) -> Array:
         """The penalty's second derivative in each row of theta."""
-        return np.append(0.0, 1 / self.C / self.design.scale**2)
+        return np.concatenate([[0.0], 1 / self.C / self.design.scale**2])
 
     @cached_property
     def signed_weights(self) -> Array:
@@ -110,57 +116,80 @@ class Likelihood:
         if not self.is_penalised:
             return np.inf
         design, first, rest = self.design, point.gradient[0], point.gradient[1:]
-        total = point.curvatures.sum() + 1e-300
+        excess = float(np.vdot(first, first))
+        own = float(np.vdot(first, first / point.class_curvatures))
 
-        def gap_with(length: float) -> float:
-            return self.C * length**2 / 2 + len(first) * (first @ first) / total
-
-        def norm(W: Array) -> float:
-            return float(np.linalg.norm(W * design.scale[:, None] if design.is_scaled else W))
+        def square(W: Array) -> float:
+            W = W * design.scale[:, None] if design.is_scaled else W
+            return self.C / 2 * float(np.vdot(W, W))
 
         # Moving the intercepts there changes the gradient in w by a mean row, which costs a pass to find.
-        length = norm(rest)
-        cautious = gap_with(length + np.sqrt(design.typical_square * (first @ first)))
-        if cautious <= enough or gap_with(length) > enough:
+        plain = square(rest)
+        cautious = own + (plain**0.5 + (self.C / 2 * design.typical_square * excess) ** 0.5) ** 2
+        if cautious <= enough or own + plain > enough:
             return cautious
-        return gap_with(norm(rest - np.outer(self.curved_sum(point) / total, first)))
+        return own + square(rest - np.outer(self.curved_sum(point) / point.class_curvatures.sum(), first))
 
     def curved_sum(self, point: Point) -> Array:
         """The sum of the rows, each times its curvature."""
         return self.design.multiply_transposed(point.curvatures)
 
     def at(self, theta: Array) -> Point:
-        design, (n, d) = self.design, self.design.shape
-        W = np.ascontiguousarray(design.over_scale(theta[1:]))
-        is_binary = self.n_classes == 2
-        curvatures, odds = np.empty(n), np.empty(n if is_binary else (n, self.n_classes))
+        design, n, k = self.design, self.design.shape[0], theta.shape[1]
+        planes = theta / self._scale if design.is_scaled else theta
+        if (remainder := self._remainder) is not None:
+            planes = np.vstack([planes[0] - remainder @ planes[1:], planes[1:]])
+        curvatures, odds = np.empty(n), np.empty(n if k == 1 else (k, n))
 
-        def two_classes(block: Block, span: slice) -> tuple[float, float, Array]:
-            w, pull = W.ravel(), np.zeros(d)
-            height = int(min(_TILE, max(8, 4e4 * (span.stop - span.start) / (block.n_stored + 1))))
-            rows = self.signed_weights[span], odds[span], curvatures[span]
-            misfit, excess = _binary_pass(block.rows, w, intercept, height, *rows, pull, np.zeros((2, _TILE)))
-            return misfit, excess, pull
+        def task(block: Block, span: slice) -> tuple[float, Array]:
+            sums = np.zeros((len(theta) + 1, k))  # The gradient, and last the classes' curvatures.
+            if k == 1:
+                height = int(min(_TILE, max(8, 4e4 * (span.stop - span.start) / (block.n_stored + 1))))
+                rows = self.signed_weights[span], odds[span], curvatures[span]
+                return _binary_pass(block.rows, planes.ravel(), height, *rows, sums.ravel()), sums
+            rows = self.labels[span], self.weights[span], curvatures[span]
+            return _softmax_pass(block.rows, planes, *rows, odds, span.start, sums), sums
 
-        def many_classes(block: Block, span: slice) -> tuple[float, Array, Array]:
-            block.multiply(W, odds[span])
-            residuals = np.empty_like(odds[span])
-            rows = self.labels[span], self.weights[span], odds[span], curvatures[span], residuals
-            misfit = _softmax_pass(theta[0].copy(), *rows, np.zeros(_TILE * (self.n_classes // 8 + 1)))
-            return misfit, np.ones(len(residuals)) @ residuals, block.multiply_transposed(residuals)
+        misfit, sums = design.sum_blocks(task, theta.size, self._effort)
+        gradient = sums[:-1]
+        if remainder is not None:
+            gradient[1:] -= np.outer(remainder, gradient[0])
+        if design.is_scaled:
+            gradient /= self._scale
+        if not self.has_intercept:
+            gradient[0] = 0
+        value = self.penalise(theta, misfit, gradient)
+        return Point(theta, value, misfit, gradient, sums[-1] + 1e-300, curvatures, odds)
 
-        if is_binary:
-            remainder = design.block.remainder
-            intercept = theta[0, 0] - remainder @ W.ravel()
-            misfit, excess, pull = design.sum_blocks(two_classes, d, effort=2)
-            pull = (pull - excess * remainder)[:, None]
-        else:
-            misfit, excess, pull = design.sum_blocks(many_classes, W.size, effort=2 + self.n_classes)
-        gradient = self.penalty[:, None] * theta
-        value = misfit + np.vdot(gradient, theta) / 2
-        gradient[0] = excess * self.has_intercept
-        gradient[1:] += design.over_scale(pull)
-        return Point(theta, float(value), float(misfit), gradient, curvatures, odds)
+    def penalise(self, theta: Array, misfit: float, gradient: Array) -> float:
+        """The objective. The misfit's gradient becomes the objective's, in place."""
+        return misfit + _add_penalty(self.penalty, theta, gradient)
+
+    @cached_property
+    def _scale(self) -> Array:
+        return np.append(1.0, self.design.scale)[:, None]
+
+    @cached_property
+    def _remainder(self) -> Array | None:
+        """The part of the centre that the rows still hold."""
+        remainder = self.design.block.remainder
+        return remainder if remainder.any() else None
+
+    @cached_property
+    def _effort(self) -> float:
+        """For each stored value, with the exponentials shared among a row's."""
+        n, k = self.design.shape[0], self.shape[1]
+        return 2 + k / 4 + 4 * k * n / (self.design.n_stored + 4 * n)
+
+
+@fast_jit
+def _add_penalty(penalty: Array, theta: Array, gradient: Array) -> float:
+    total = 0.0
+    for j in range(len(penalty)):
+        for c in range(theta.shape[1]):
+            gradient[j, c] += penalty[j] * theta[j, c]
+            total += penalty[j] * theta[j, c] * theta[j, c]
+    return total / 2
 
 
 @register_jitable(fastmath=False)  # Or it would inherit its caller's, which undoes the rounding in exp2.
@@ -170,84 +199,113 @@ def _exp2_in_place(values: Array, count: int) -> None:
         store(values, start, exp2(load(values, start)))
 
 
+@register_jitable(forceinline=True, error_model="numpy", fastmath={"contract"})
+def _log1p_to_1(x: float) -> float:
+    """log(1 + x) for x from 0 to 1, in a form that vectorises: 2 atanh(s), with s at most 1/3."""
+    s, series = x / (2 + x), 0.0
+    for term in range(31, 0, -2):
+        series = series * (s * s) + 2 / term
+    return s * series
+
+
+@register_jitable(forceinline=True, error_model="numpy", fastmath={"contract"})
+def _log1p(x: float) -> float:
+    """The same for any positive x, whose exponent is taken out first."""
+    halvings = (np.float64(1 + x).view(np.int64) >> 52) - 1023
+    half = np.int64((1023 - halvings) << 52).view(np.float64)
+    return halvings / LOG2_E + _log1p_to_1(x * half + (half - 1))
+
+
 @fast_jit
 def _binary_pass(
-    rows: Any,
-    w: Array,
-    intercept: float,
-    height: int,
-    signed_weights: Array,
-    scores: Array,
-    curvatures: Array,
-    pull: Array,
-    scratch: Array,
-) -> tuple[float, float]:
-    """A tile of rows at a time, so that each is still in the cache when it is added to the gradient."""
-    powers, residuals = scratch[0], scratch[1]
-    misfit = excess = 0.0
+    rows: Any, plane: Array, height: int, signed_weights: Array, scores: Array, curvatures: Array, sums: Array
+) -> float:
+    """The misfit. Each tile of rows is still in the cache when it is added to the gradient."""
+    powers, residuals = np.empty(_TILE), np.empty(_TILE)
+    misfit = excess = total = 0.0
     for start in range(0, len(scores), height):
         count = min(height, len(scores) - start)
-        tile, signed, bends = scores[start:], signed_weights[start:], curvatures[start:]
-        for k in range(count):
-            tile[k] = row_dot(rows, start + k, w) + intercept
+        tile, signed, bends = scores[start : start + count], signed_weights[start:], curvatures[start:]
+        rows_dot(rows, start, plane[1:], tile)
         for k in range(_TILE):
             powers[k] = 0.0
         for k in range(count):
+            tile[k] += plane[0]
             powers[k] = -abs(tile[k]) * LOG2_E
         _exp2_in_place(powers, count)
         for k in range(count):
             e, weight, is_right = powers[k], abs(signed[k]), tile[k] * signed[k] > 0
-            both = 1 / ((1 + e) * (2 + e))
-            likelier, s = (2 + e) * both, e * (1 + e) * both
-            series = 0.0  # log(1 + e) = 2 atanh(s), with s = e / (2 + e) at most 1/3.
-            for term in range(31, 0, -2):
-                series = series * (s * s) + 2 / term
-            misfit += weight * (s * series + (0.0 if is_right else abs(tile[k])))
+            likelier = 1 / (1 + e)
+            misfit += weight * (_log1p_to_1(e) + (0.0 if is_right else abs(tile[k])))
             residuals[k] = -signed[k] * likelier * (e if is_right else 1.0)
             bends[k] = weight * e * likelier * likelier
-            excess += residuals[k]
-        rows_add(rows, start, residuals[:count], pull)
-    return misfit, excess
+            excess, total = excess + residuals[k], total + bends[k]
+        rows_add(rows, start, residuals[:count], sums[1:-1])
+    sums[0], sums[-1] = excess, total
+    return misfit
 
 
 @fast_jit
 def _softmax_pass(
-    intercepts: Array,
+    rows: Any,
+    planes: Array,
     labels: Array,
     weights: Array,
-    odds: Array,
     curvatures: Array,
-    residuals: Array,
-    powers: Array,
+    odds: Array,
+    at: int,
+    sums: Array,
 ) -> float:
-    """Turn scores into probabilities. 1 - p is summed from the other classes, so it keeps its digits."""
-    n, k = odds.shape
-    height, misfit = len(powers) // k, 0.0
+    """Likewise. The rows' probabilities go in `odds` from column `at`, and its loops run along the rows.
+
+    1 - p is summed from the other classes, so it keeps its digits.
+    """
+    (width, k), n = planes.shape, len(labels)
+    height = min(n, _TILE if k < 32 and width < 256 else _TILE // 4)
+    powers, lines, room = np.empty(k * height + _TILE), np.empty((4, height)), tile_room(rows, height, k)
+    top, own, others, squares = lines[0], lines[1], lines[2], lines[3]
+    misfit = 0.0
     for start in range(0, n, height):
         count = min(height, n - start)
-        for place in range(len(powers)):
+        tile, label, weight = powers[: k * count].reshape(k, count), labels[start:], weights[start:]
+        tile_scores(rows, start, planes[1:], room, tile)
+        for i in range(count):
+            top[i], others[i], squares[i] = -np.inf, 0.0, 0.0
+        for c in range(k):
+            intercept = planes[0, c]
+            for i in range(count):
+                tile[c, i] += intercept
+                top[i] = tile[c, i] if tile[c, i] > top[i] else top[i]
+        for i in range(count):
+            misfit += weight[i] * (top[i] - tile[label[i], i])
+        for c in range(k):
+            for i in range(count):
+                tile[c, i] = (tile[c, i] - top[i]) * LOG2_E
+        for place in range(k * count, k * count + lanes(powers)):
             powers[place] = 0.0
-        for i in range(start, start + count):
-            row, top = powers[(i - start) * k :], -np.inf
-            for c in range(k):
-                row[c] = odds[i, c] + intercepts[c]
-                top = row[c] if row[c] > top else top
-            misfit += weights[i] * (top - row[labels[i]])
-            for c in range(k):
-                row[c] = (row[c] - top) * LOG2_E
-        _exp2_in_place(powers, count * k)
-        for i in range(start, start + count):
-            row, label, weight = powers[(i - start) * k :], labels[i], weights[i]
-            own, others, squares = row[label], 0.0, 0.0
-            row[label] = 0.0
-            for c in range(k):
-                others += row[c]
-                squares += row[c] * row[c]
-            share = 1 / (own + others)
-            for c in range(k):
-                odds[i, c] = row[c] * share
-                residuals[i, c] = weight * share * row[c]
-            odds[i, label], residuals[i, label] = own * share, -weight * share * others
-            misfit += weight * np.log1p(others if own == 1 else own + others - 1)
-            curvatures[i] = weight * share * share * (2 * own * others + max(0.0, others * others - squares))
+        _exp2_in_place(powers, k * count)
+        for i in range(count):
+            own[i], tile[label[i], i] = tile[label[i], i], 0.0
+        for c in range(k):
+            for i in range(count):
+                others[i] += tile[c, i]
+                squares[i] += tile[c, i] * tile[c, i]
+        shares, bends = top, curvatures[start:]
+        for i in range(count):
+            shares[i] = 1 / (own[i] + others[i])
+            spread = 2 * own[i] * others[i] + max(0.0, others[i] * others[i] - squares[i])
+            bends[i] = weight[i] * shares[i] * shares[i] * spread
+            misfit += weight[i] * _log1p(others[i] if own[i] == 1 else own[i] + others[i] - 1)
+        for i in range(count):
+            tile[label[i], i] = -others[i]
+        for c in range(k):
+            kept, excess, total = odds[c, at + start :], 0.0, 0.0
+            for i in range(count):
+                kept[i] = tile[c, i] * shares[i]
+                tile[c, i] = weight[i] * kept[i]
+                excess, total = excess + tile[c, i], total + abs(tile[c, i] * (1 - abs(kept[i])))
+            sums[0, c], sums[width, c] = sums[0, c] + excess, sums[width, c] + total
+        for i in range(count):
+            odds[label[i], at + start + i] = own[i] * shares[i]
+        tile_add(rows, start, tile, room, sums[1:width])
     return misfit

@@ -2,7 +2,6 @@
 
 import ctypes
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 from numba.extending import get_cython_function_address
@@ -11,40 +10,40 @@ from scipy.linalg import lapack
 from separatrix.matrix.types import Array
 
 Operator = Callable[[Array], Array]
+_RIDGES = [10.0**power for power in range(-13, 4, 2)]
 
 # SciPy's own wrapper holds the GIL, which would make fits that run side by side take turns.
 _address = get_cython_function_address("scipy.linalg.cython_lapack", "dpotrf")
 _dpotrf = ctypes.CFUNCTYPE(None, ctypes.c_char_p, *[ctypes.c_void_p] * 4)(_address)
 
 
-@dataclass(frozen=True)
-class Inverse:
-    """g -> H^-1 g, from a Cholesky factor."""
-
-    factor: Array
-    diagonal: Array
-
-    def __call__(self, g: Array) -> Array:
-        return lapack.dpotrs(self.factor, g, lower=True)[0]
-
-    @property
-    def least_pivot(self) -> float:
-        """Near 0 where some column of H is nearly a mix of those before it."""
-        return (self.factor.diagonal() ** 2 / self.diagonal).min()
+def inverse(H: Array, added: Array | float = 0.0) -> Operator:
+    """g -> (H + diag(added))^-1 g."""
+    (factor,), _ = factorised(H[None], added)
+    return lambda g: lapack.dpotrs(factor.T, g, lower=True)[0]
 
 
-def inverse(H: Array, added: Array | float = 0.0) -> Inverse:
-    """Of H + diag(added), with the least relative ridge that lets the factorisation succeed."""
-    diagonal, ridge = np.maximum(H.diagonal() + added, 1e-200), 1e-15
-    while ridge < 1e3:
-        factor = np.array(H, np.float64, order="C")
-        factor.flat[:: len(H) + 1] = diagonal * (1 + ridge)
-        size, failed = ctypes.byref(ctypes.c_int(len(H))), ctypes.c_int()
-        _dpotrf(b"L", size, factor.ctypes.data, size, ctypes.byref(failed))
-        if not failed.value:
-            return Inverse(factor.T, diagonal)
-        ridge *= 100
-    return Inverse(np.diag(np.sqrt(diagonal)), diagonal)
+def factorised(stack: Array, added: Array | float) -> tuple[Array, float]:
+    """The upper triangles U with U'U = H + diag(added), for each H, with the least relative ridge that works.
+
+    Then the least relative pivot, which is near 0 where a column is nearly a mix of those before it.
+    """
+    (count, size, _), out = stack.shape, np.array(stack, np.float64, order="C")
+    wanted, diagonals = (
+        np.maximum(stack.diagonal(0, 1, 2) + added, 1e-200),
+        out.reshape(count, -1)[:, :: size + 1],
+    )
+    diagonals[:] = wanted * (1 + 1e-15)
+    order, failed, first = ctypes.byref(ctypes.c_int(size)), ctypes.c_int(), out.ctypes.data
+    for k in range(count):
+        for ridge in _RIDGES:
+            _dpotrf(b"L", order, first + k * out.strides[0], order, ctypes.byref(failed))
+            if not failed.value:
+                break
+            out[k], diagonals[k] = stack[k], wanted[k] * (1 + ridge)
+        else:
+            out[k] = np.diag(np.sqrt(wanted[k]))
+    return out, (diagonals**2 / wanted).min()
 
 
 def null_space(gram: Array, size: float | None = None) -> Array:

@@ -111,16 +111,32 @@ def _minimise(
     likelihood: Likelihood, theta: Array | None, tol: float, progress: Progress, null: Array | None
 ) -> tuple[Point, Convergence]:
     design, (n, d) = likelihood.design, likelihood.design.shape
-    is_short = d > 2 * n and n <= _FEW_ROWS and likelihood.is_penalised
-    has_coordinates = (design.is_sparse or not is_short) and logistic_coordinates.suits(likelihood)
-    if is_short and not has_coordinates:
-        space = RowSpace.of(design)
-        theta = None if theta is None else space.lower(theta)
-        with progress.seen_through(space.lift):
-            found, convergence = _minimise(
-                replace(likelihood, design=space.design), theta, tol, progress, None
-            )
-        return replace(found, theta=space.lift(found.theta)), convergence
+    is_short = (
+        d > (2 if likelihood.n_classes == 2 else 1.2) * n and n <= _FEW_ROWS and likelihood.is_penalised
+    )
+    if (
+        not is_short
+        or likelihood.hardness < 3
+        or (design.is_sparse and logistic_coordinates.suits(likelihood))
+    ):
+        return _from_the_best_start(likelihood, theta, tol, progress, null)
+    space = RowSpace.of(design)
+    narrow, theta = replace(likelihood, design=space.design), None if theta is None else space.lower(theta)
+    with progress.seen_through(space.lift):
+        found, convergence = _from_the_best_start(narrow, theta, tol, progress, None)
+    found = replace(found, theta=space.lift(found.theta))
+    if (
+        not space.is_exact
+        and abs((true := likelihood.at(found.theta)).value - found.value) > 0.01 * tol * found.value
+    ):
+        return logistic_newton.minimise(likelihood, true, tol, progress)
+    return found, convergence
+
+
+def _from_the_best_start(
+    likelihood: Likelihood, theta: Array | None, tol: float, progress: Progress, null: Array | None
+) -> tuple[Point, Convergence]:
+    has_coordinates = logistic_coordinates.suits(likelihood)
     if theta is None and likelihood.is_penalised and not has_coordinates:
         theta = _from_a_sample(likelihood, progress)
     point = None if theta is None else likelihood.at(theta)

@@ -3,7 +3,8 @@
 Its rows and columns run through theta one class after another.
 """
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,10 +12,13 @@ from separatrix.matrix import threads
 from separatrix.matrix.design import Design
 from separatrix.matrix.types import Array
 from separatrix.solvers.likelihood import Likelihood, Point
-from separatrix.solvers.linear_systems import Operator, inverse
-from separatrix.solvers.sampling import by_importance
+from separatrix.solvers.linear_systems import factorised
+from separatrix.solvers.logistic_metric import Metric
+from separatrix.solvers.sampling import by_importance, each_by_importance
 
 MOST_PARAMETERS = 3000  # The largest Hessian that is ever formed.
+_FREE = 5e4  # Nanoseconds. An exact Hessian that costs less is formed at every step.
+_GROUP = 1 << 18  # The values of the classes whose blocks are formed together.
 
 
 def information(design: Design, probabilities: Array, weights: Array) -> Array:
@@ -27,16 +31,14 @@ def information(design: Design, probabilities: Array, weights: Array) -> Array:
     ]
 
 
-def hessian(likelihood: Likelihood, point: Point, share: float = 1.0) -> Array:
-    """The Hessian in theta, less the penalty's: exact, or from about that share of the rows."""
-    n = len(point.odds)
-    is_sampled = 100 < share * n < n / 2
-    rows, factors = by_importance(point.curvatures, share * n) if is_sampled else (np.arange(n), np.ones(n))
+def hessian(
+    likelihood: Likelihood, point: Point, n_rows: float | None = None, dtype: Any = np.float64
+) -> Array:
+    """The Hessian in theta, less the penalty's: exact, or from about that many rows."""
+    rows, factors = by_importance(point.curvatures, n_rows)
     if point.odds.ndim == 1:
-        return likelihood.design.gram(point.curvatures[rows] * factors, rows, ones=True)
-    return _softmax_hessian(
-        likelihood.design, point.odds, likelihood.weights[rows] * factors, rows, np.float64
-    )
+        return likelihood.design.gram(point.curvatures[rows] * factors, rows, ones=True, dtype=dtype)
+    return _softmax_hessian(likelihood.design, point.odds.T, likelihood.weights[rows] * factors, rows, dtype)
 
 
 def _softmax_hessian(design: Design, probabilities: Array, weights: Array, rows: Array, dtype: Any) -> Array:
@@ -65,114 +67,184 @@ def _softmax_hessian(design: Design, probabilities: Array, weights: Array, rows:
     return blocks.reshape(k * width, -1)
 
 
-class Preconditioner:
-    """Approximate inverse Hessians, from a sample of rows that grows with each call until it is exact.
+@dataclass
+class _Rung:
+    """One kind of stand-in: the size of its blocks, its sample, and rough costs in nanoseconds."""
 
-    `null` is an orthonormal basis of the directions that change no score, which an unpenalised fit
-    must stay out of. With too many parameters, classes and then columns are taken one by one.
+    kind: Literal["diagonal", "head", "shared", "by class", "whole"]
+    size: int
+    factorising: float
+    row: float
+    n_rows: float
+
+
+class Preconditioner:
+    """Ever better stand-ins for the Hessian, each taken up once the fit has cost about as much as it does.
+
+    They are its diagonal; that with a block for the heaviest columns; one block that the classes share;
+    a block for each class; and the whole. Each comes from a sample of rows that grows until it is exact.
+    `null` is an orthonormal basis of the directions that change no score, which an unpenalised fit must
+    stay out of.
     """
 
     def __init__(self, likelihood: Likelihood, null: Array | None = None) -> None:
-        self._likelihood, self._null, self._n_calls = likelihood, null, 0
-        self._was_sampled = False
-        design, (width, k) = likelihood.design, likelihood.shape
-        n, length = design.shape[0], design.n_stored / design.shape[0]
-        self._is_joint = width * k <= (1200 if k > 1 and likelihood.is_penalised else MOST_PARAMETERS)
-        self._is_diagonal = not self._is_joint and (k == 1 or k * width**2 > 4 * MOST_PARAMETERS**2)
-        # Rough costs, in nanoseconds, that set how large a sample is worth its while.
-        self._pass = 4e4 + n * (2 + 2 * k) + design.n_stored * (0.25 + k / 20)
-        size, copies = (width * k, 1) if self._is_joint else (width, k)
-        self._factorising = 5e4 + copies * (size**3 / 150 + 4 * size**2)
-        self._row = copies * (15 + size / 2 + size**2 / 400)
-        if design.is_sparse and size == width:
-            self._row = min(self._row, copies * (15 + length**2 / 3))
-        self._n_rows = max(
-            4 * size,
-            min(800 * size, (self._pass / min(k, 2) + self._factorising) / self._row),
-            min(6 * size, 4 * self._pass / self._row),
-        )
-        # Where all rows cost only a few passes, a large sample saves less than the steps that its errors add.
-        self._most_sampled = n * (0.3 if n * self._row < 4 * self._pass else 0.5)
-        self._dtype = np.float32 if size > 50 and design.typical_square < 1e12 else np.float64
-        self.is_free = self._is_joint and self._factorising + n * self._row < 3e5  # Exact, and cheap.
-        self._n_rows = n if self.is_free else self._n_rows
+        self._likelihood, self._null = likelihood, null
+        design, (width, k), n = likelihood.design, likelihood.shape, len(likelihood.labels)
+        by_value = 0.7 + k / 8 if design.is_sparse else 0.25 + k / 25
+        self._pass = 2.5e4 + n * (3 + k) + design.n_stored * by_value + 5 * width * k
+        rungs = [_Rung("diagonal", 0, 2 * self._pass / k, 0, 0)]
+        rungs += [self._rung("head", size) for size in (250, 1000) if 3 * size < width]
+        if k > 1 and width <= MOST_PARAMETERS:
+            rungs.append(self._rung("shared", width))
+        if k > 1 and k * width**2 <= 4 * MOST_PARAMETERS**2:
+            rungs.append(self._rung("by class", width))
+        if k * width <= MOST_PARAMETERS:
+            rungs.append(self._rung("whole", k * width))
+        self.is_free = rungs[-1].kind == "whole" and rungs[-1].factorising + n * rungs[-1].row < _FREE
+        # Without a penalty, only the best can tell how far the fit has to go.
+        self._rungs = rungs[-1:] if self.is_free or not likelihood.is_penalised else rungs
+        is_single = rungs[-1].size > 20 and not self.is_free and design.typical_square < 1e12
+        self._dtype = np.float32 if is_single else np.float64
+        self._was_sampled, self._spent, self._value = False, 0.0, np.inf
 
-    @property
-    def price(self) -> float:
-        """Of the next call, in passes over the data."""
-        if self._is_diagonal:
-            return 25
-        return (self._factorising + self._row * min(self._n_rows, len(self._likelihood.labels))) / self._pass
+    def _rung(self, kind: Any, size: int) -> _Rung:
+        design, k = self._likelihood.design, self._likelihood.shape[1]
+        (n, d), copies = design.shape, k if kind == "by class" else 1
+        factorising = 4e4 + copies * (size**3 / 150 + 2 * size**2) + (copies > 1) * 4 * k * n
+        row, length = 10 + size / 2 + size**2 / 300, design.n_stored / n
+        if design.is_sparse and size <= d + 1:
+            row = min(row, 15 + min(size, length) ** 2 / 2)
+        if kind == "head":
+            return _Rung(kind, size, factorising + 2 * self._pass, row + 4 * length, 15 * size)
+        row *= copies
+        balanced = (self._pass / min(k, 2) + factorising) / row
+        n_rows = max(4 * size, min(800 * size, balanced), min(6 * size, 4 * self._pass / row))
+        return _Rung(kind, size, factorising, row, n_rows)
+
+    def _price(self, rung: _Rung) -> float:
+        """In passes over the data. A class's curvature lies mostly in its own rows and its neighbours'."""
+        n, k = len(self._likelihood.labels), self._likelihood.shape[1]
+        n_rows = min(rung.n_rows, n * min(1, 4 / k) if rung.kind == "by class" else n)
+        return (rung.factorising + rung.row * n_rows) / self._pass
+
+    def _affordable(self, passes: float) -> int:
+        """The place of the best rung that a fit of this length pays for."""
+        for place in range(len(self._rungs) - 1, 0, -1):
+            gains_little = self._rungs[place - 1].kind == "by class"
+            if self._price(self._rungs[place]) * (3 if gains_little else 1) <= 8 + passes:
+                return place
+        return 0
+
+    def is_due(self, point: Point, age: int, passes_left: float) -> bool:
+        """Whether to renew a stand-in that has served for `age` passes, which loses what they have shown."""
+        if self.is_free or age < 3:
+            return self.is_free
+        place = self._affordable(self._spent + age)
+        rung, price = self._rungs[place], self._price(self._rungs[place])
+        if rung.kind == "whole":
+            patience = 0.0
+        elif point.value < 0.7 * self._value:  # The curvature has changed a good deal too.
+            patience = 10 if rung.kind in ("diagonal", "head") else 0
+        else:
+            patience = 20 + self._spent
+        return passes_left > 1.2 * price + 1 and (place > 0 or age >= price + patience)
 
     def widen(self) -> bool:
         """Ask for a much larger sample, as when the last missed a rare column. False if it had every row."""
         was_sampled, self._was_sampled = self._was_sampled, False
-        self._n_rows *= 4 if was_sampled else 1
+        self._rungs[0].n_rows *= 4 if was_sampled else 1
         return was_sampled
 
-    def __call__(self, point: Point) -> Operator:
-        likelihood = self._likelihood
-        self._n_calls += 1
-        if self._is_diagonal or (self._n_calls == 1 and self.price > 20 and likelihood.is_penalised):
-            return self._diagonal(point)  # It may finish the job for less than the price of one Hessian.
-        if point.odds.ndim == 1:
-            blocks = [self._gram(point.curvatures)]
-        elif self._is_joint:
-            rows, factors = self._sample(point.curvatures)
-            weights = likelihood.weights[rows] * factors
-            blocks = [_softmax_hessian(likelihood.design, point.odds, weights, rows, self._dtype)]
-        else:
-            blocks = threads.run(lambda p: self._gram(likelihood.weights * p * (1 - p)), list(point.odds.T))
-        inverses = threads.run(self._inverse, blocks)
-        if self._dtype == np.float32 and min(each.least_pivot for each in inverses) < 1e-5:
+    def climb(self) -> bool:
+        """Ask for the next better kind of stand-in. False if there is none."""
+        return len(self._rungs) > 1 and bool(self._rungs.pop(0))
+
+    def __call__(self, point: Point, age: float) -> Metric:
+        """A new stand-in, in place of one that has served for `age` passes."""
+        self._spent, self._value = self._spent + age, point.value
+        del self._rungs[: self._affordable(self._spent)]
+        rung, n = self._rungs[0], len(point.curvatures)
+        if 40 < self._spent < np.inf and rung.kind == "whole":  # It is rounding that holds such a fit back.
             self._dtype = np.float64
-            return self(point)
-        self._was_sampled = self._n_rows <= self._most_sampled
-        self._n_rows = min(1.5 * self._n_rows, len(point.curvatures))
-        return self._operator(inverses)
+        is_by_class = rung.kind == "by class" and bool(
+            point.theta[1:].any()
+        )  # At w = 0 the classes are alike.
+        # Where all rows cost only a few passes, a large sample saves less than the steps that its errors add.
+        most = n * (4 if is_by_class else 0.3 if n * rung.row < 4 * self._pass else 0.5)
+        self._was_sampled = 0 < rung.n_rows <= most and not self.is_free
+        n_rows = rung.n_rows if self._was_sampled else None
+        if rung.kind in ("diagonal", "head"):
+            metric = self._diagonal(point, rung.size, n_rows)
+        else:
+            form = self._by_class if is_by_class else self._whole if rung.kind == "whole" else self._shared
+            factors, least_pivot = form(point, n_rows)
+            if self._dtype == np.float32 and least_pivot < 1e-5:
+                self._dtype = np.float64
+                factors, _ = form(point, n_rows)
+            metric = Metric(self._likelihood.shape, factors)
+        rung.n_rows *= 1.5 if self._was_sampled else 1
+        return metric
 
-    def _operator(self, inverses: list[Any]) -> Operator:
-        if self._likelihood.n_classes == 2:
-            return inverses[0]
+    def _whole(self, point: Point, n_rows: float | None) -> tuple[Array, float]:
+        return self._factorised(hessian(self._likelihood, point, n_rows, self._dtype)[None])
 
-        def solve(gradient: Array) -> Array:
-            parts = gradient.T.reshape(len(inverses), -1)
-            solved = np.array([each(part) for each, part in zip(inverses, parts, strict=True)])
-            return _gauged(solved.reshape(gradient.shape[::-1]).T)
+    def _shared(self, point: Point, n_rows: float | None) -> tuple[Array, float]:
+        rows, weights = self._sample(point, n_rows)
+        return self._factorised(
+            self._likelihood.design.gram(weights, rows, ones=True, dtype=self._dtype)[None]
+        )
 
-        return solve
+    def _by_class(self, point: Point, n_rows: float | None) -> tuple[Array, float]:
+        likelihood, (width, k), n = self._likelihood, self._likelihood.shape, len(point.curvatures)
+        factors = np.empty((k, width, width))
 
-    def _gram(self, curvatures: Array) -> Array:
-        rows, factors = self._sample(curvatures)
-        return self._likelihood.design.gram(curvatures[rows] * factors, rows, ones=True, dtype=self._dtype)
+        def task(group: slice) -> float:
+            curvatures = likelihood.weights * point.odds[group] * (1 - point.odds[group])
+            rows, weights = each_by_importance(curvatures, n_rows or 1e12)
+            factors[group], least_pivot = self._factorised(
+                likelihood.design.grams(weights, rows, self._dtype)
+            )
+            return least_pivot
 
-    def _sample(self, curvatures: Array) -> tuple[Array, Array]:
-        """Rows drawn by their curvature, and the factors on their weights that make up for the rest."""
-        n = len(curvatures)
-        if self._n_rows > self._most_sampled:
-            return np.arange(n), np.ones(n)
-        return by_importance(curvatures, self._n_rows)
+        return factors, min(
+            threads.run(task, threads.spans(k, int(_GROUP / (width * min(n, n_rows or n) + n))))
+        )
 
-    def _inverse(self, H: Array) -> Any:
-        likelihood, width = self._likelihood, self._likelihood.shape[0]
-        k = len(H) // width
-        blocks, own, floor = H.reshape(k, width, k, width), np.arange(k), H.trace() / len(H)
+    def _diagonal(self, point: Point, n_head: int, n_rows: float | None) -> Metric:
+        """Once a fit drags on, the penalty counts for more: in wide data, most directions have no more."""
+        likelihood, design, share = self._likelihood, self._likelihood.design, 0.05 if self._spent else 1
+        squares = design.squares(point.curvatures + 1e-300)
+        diagonal = share * point.class_curvatures.mean() * np.append(1, squares) + likelihood.penalty
+        roots = np.sqrt(np.where(diagonal > 0, diagonal, np.inf))[:, None]
+        if not n_head:
+            return Metric(likelihood.shape, None, roots)
+        columns, (rows, weights) = (
+            np.sort(np.argpartition(-squares, n_head)[:n_head]),
+            self._sample(point, n_rows),
+        )
+        H, head = (
+            design.take(rows).of_columns(columns).gram(share * weights, ones=True),
+            np.append(0, columns + 1),
+        )
+        return Metric(likelihood.shape, self._factorised(H[None], head)[0], roots, head)
+
+    def _sample(self, point: Point, n_rows: float | None) -> tuple[Array, Array]:
+        """Rows, and weights that stand for the mean class's curvature."""
+        rows, factors = by_importance(point.curvatures, n_rows)
+        return rows, point.curvatures[rows] * (factors / self._likelihood.shape[1])
+
+    def _factorised(self, stack: Array, head: Any = slice(None)) -> tuple[Array, float]:
+        """With the penalty, and with some curvature in the directions that steps must not take."""
+        likelihood, penalty = self._likelihood, self._likelihood.penalty[head]
+        k, width = stack.shape[1] // len(penalty), len(penalty)
+        blocks, own = stack.reshape(-1, k, width, k, width), np.arange(k)
         if self._null is not None and self._null.size:
-            blocks[own, :, own] += floor * self._null @ self._null.T
-        if k > 1:  # Adding one plane to every class changes nothing. Give that some curvature too.
-            blocks += blocks[own, :, own].sum(axis=0)[:, None] / k**2
+            floors = stack.trace(0, 1, 2) / stack.shape[1]
+            blocks[:, own, :, own] += floors[:, None, None] * (self._null @ self._null.T)
+        if k > 1:  # Adding one plane to every class changes nothing.
+            blocks += np.einsum("bcicj->bij", blocks)[:, None, :, None] / k**2
+            penalty = np.tile(penalty, k)
         if not likelihood.has_intercept:
-            H[::width] = H[:, ::width] = 0
-            blocks[own, 0, own, 0] = 1
-        return inverse(H, np.tile(likelihood.penalty, k))
-
-    def _diagonal(self, point: Point) -> Operator:
-        likelihood, design = self._likelihood, self._likelihood.design
-        total = point.curvatures.sum() / likelihood.shape[1] + 1e-300
-        diagonal = np.append(total, total * design.squares(point.curvatures + 1e-300)) + likelihood.penalty
-        diagonal = np.where(diagonal > 0, diagonal, np.inf)[:, None]
-        return lambda gradient: gradient / diagonal
-
-
-def _gauged(direction: Array) -> Array:
-    return np.ascontiguousarray(direction - direction.mean(axis=1, keepdims=True))
+            stack[:, ::width] = stack[:, :, ::width] = 0
+            blocks[:, own, 0, own, 0] = 1
+        return factorised(stack, penalty)

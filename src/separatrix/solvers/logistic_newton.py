@@ -1,13 +1,13 @@
 """Logistic fits by L-BFGS, started from an approximate Hessian that is renewed when progress slows.
 
-On small data the Hessian is cheap, exact and renewed at every step: Newton's method. Either way the
+On tiny data the Hessian is cheap, exact and renewed at every step: Newton's method. Either way the
 steps don't depend on the columns' units. A fit stops when the duality gap is at most `tol` times the
 objective. Without a penalty there is no such gap, and with huge columns it is lost in rounding, so it
 also stops when the decrement g' H^-1 g / 2 of a new Hessian is a millionth of that. The decrement
 estimates the distance to the optimum, but one wild value in X can make it far too low for a while.
 """
 
-from collections import deque
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -15,12 +15,10 @@ import numpy as np
 
 from separatrix.matrix.types import Array
 from separatrix.solvers.likelihood import Likelihood, Point
-from separatrix.solvers.linear_systems import Operator
 from separatrix.solvers.logistic_curvature import Preconditioner
 from separatrix.solvers.progress import Progress
 from separatrix.solvers.result import Convergence, report
 
-_MEMORY, _REMEMBERED_VALUES = 12, 20_000_000
 _MOST_STEPS = 20_000
 
 
@@ -41,14 +39,16 @@ def minimise(
     """
     is_plain = evaluate is None and not likelihood.is_penalised
     evaluate = evaluate or likelihood.at
-    preconditioner, solve = preconditioner or Preconditioner(likelihood, null), None
-    memory = max(4, min(_MEMORY, _REMEMBERED_VALUES // point.theta.size))
-    pairs: deque[tuple[Array, Array, float]] = deque(maxlen=memory)
-    gap, decrement, age, is_slow, failures = np.inf, np.inf, 0, False, 0
+    preconditioner, metric = preconditioner or Preconditioner(likelihood, null), None
+    gap, decrement, first, age, length, failures = np.inf, np.inf, np.inf, 0, 0.0, 0
     enough, first_step = tol if is_rough else max(1e-6 * tol, 1e-20), progress.n_steps
 
     def ending(status: str) -> tuple[Point, Convergence]:
-        return point, report(status, point.value, max(0, min(gap, decrement)), progress.n_steps)
+        bound = gap if gap < np.inf else likelihood.gap(point, 0)
+        is_estimated = bound == np.inf or (status == "optimal" and bound > tol * size)
+        return point, report(
+            status, point.value, max(0, decrement) if is_estimated else bound, progress.n_steps
+        )
 
     def theta() -> Array:
         return point.theta
@@ -65,64 +65,52 @@ def minimise(
         may_stop = has_settled and not preconditioner.is_free
         if may_stop and gap <= tol * size:
             return ending("optimal")
-        is_renewed = preconditioner.is_free or not preconditioner.price
-        if solve is None or is_renewed or (is_slow and age >= preconditioner.price):
-            solve, age = preconditioner(point), 0
-            pairs.clear()
-        direction = _direction(point.gradient, pairs, solve)
-        before, decrement = decrement, -float(np.vdot(direction, point.gradient)) / 2
-        is_slow = decrement > 0.05 * before or decrement > 0.03 * size
+        distance = min(gap / tol, decrement / enough) / size
+        if metric is None or preconditioner.is_due(point, age, _passes_left(distance, first, decrement, age)):
+            metric, age = preconditioner(point, age), 0
+        direction, decrement = metric.direction(point.gradient, length)
+        first = first if age else decrement
         is_done = decrement <= enough * size
         is_wild = decrement > 2 * size  # No step can gain that much.
-        if (is_done and age > 0 and not is_rough) or (is_wild and preconditioner.widen()):
-            solve = None
+        is_doubted = is_done and not is_rough and ((gap > tol * size and preconditioner.climb()) or age > 0)
+        if is_doubted or (is_wild and preconditioner.widen()):
+            metric = None
             continue
         if is_done and may_stop:
             return ending("optimal")
         if progress.is_late:
             return ending("time limit")
-        following, passes = _search(evaluate, point, direction, 2 * decrement, size)
+        following, length, passes = _search(evaluate, point, direction, 2 * decrement, size)
         if following is None:
-            is_close = age == 0 and min(gap, 100 * decrement) <= tol * size
-            solve, failures = None, failures + 1
+            metric = None
+            if gap > tol * size and preconditioner.climb():
+                continue
+            is_close, failures = age == 0 and min(gap, 100 * decrement) <= tol * size, failures + 1
             if is_close or failures > 3:
                 return ending("optimal" if is_close else "stalled")
             continue
         if passes > 2 and preconditioner.widen():
-            solve = None
-        step, change = following.theta - point.theta, following.gradient - point.gradient
-        if (bend := np.vdot(step, change)) > 0:
-            pairs.append((step, change, bend))
+            metric = None
         point, age, gap = following, age + passes, np.inf
         progress.step(theta, decrement / size)
-        if is_done or (
-            preconditioner.is_free
-            and decrement <= 1e-3 * tol * size
-            and likelihood.gap(point, 0) <= tol * size
-        ):
+        if preconditioner.is_free and decrement <= 1e-3 * tol * size:
+            gap = likelihood.gap(point, 0)
+        if is_done or gap <= tol * size:
             return ending("optimal")
     return ending("stalled")
 
 
-def _direction(gradient: Array, pairs: deque[tuple[Array, Array, float]], solve: Operator) -> Array:
-    """The two-loop recursion."""
-    direction, shares = -gradient, []
-    for step, change, bend in reversed(pairs):
-        shares.append(np.vdot(step, direction) / bend)
-        direction -= shares[-1] * change
-    direction = solve(direction)
-    if pairs:
-        _, change, bend = pairs[-1]
-        direction *= bend / np.vdot(change, solve(change))
-    for step, change, bend in pairs:
-        direction += (shares.pop() - np.vdot(change, direction) / bend) * step
-    return direction
+def _passes_left(distance: float, first: float, last: float, age: int) -> float:
+    """To gain a factor of `distance`, at the rate at which the decrement went from `first` to `last`."""
+    if not first > 1.01 * last > 0:
+        return math.inf
+    return (age - 1) * math.log(max(distance, 1)) / math.log(first / last)
 
 
 def _search(
     evaluate: Callable[[Array], Point], point: Point, direction: Array, descent: float, size: float
-) -> tuple[Point | None, int]:
-    """Backtrack, and count the trials. Where rounding hides the gain, the slope decides.
+) -> tuple[Point | None, float, int]:
+    """A point, its distance, and the count of trials. Where rounding hides the gain, the slope decides.
 
     A row far on its own side has no curvature, so a step can run into it as into a wall. The parabola
     then asks for a tiny step, and so would every later one: so go on, by bisection, until the slope eases.
@@ -131,8 +119,8 @@ def _search(
     length = long = min(1.0, 1e3 * size / descent) if descent > 0 else 1.0
     short, found, passes = 0.0, None, 0
     while passes < 40 and descent > 0:
-        trial, passes = evaluate(point.theta + length * direction), passes + 1
-        gain, slope = point.value - trial.value, np.vdot(trial.gradient, direction)
+        trial, passes = evaluate(point.theta + (direction if length == 1 else length * direction)), passes + 1
+        gain, slope = point.value - trial.value, float(np.vdot(trial.gradient, direction))
         if gain > 1e-4 * length * descent or (gain > -1e-13 * size and abs(slope) < 0.9 * descent):
             short, found = length, trial
             if slope > -0.7 * descent or long < 1.15 * short:
@@ -144,4 +132,4 @@ def _search(
             length *= min(0.5, max(0.1, shrink)) if np.isfinite(shrink) else 0.02
         else:
             length = (short + long) / 2
-    return found, passes
+    return found, short, passes

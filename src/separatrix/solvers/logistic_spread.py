@@ -16,8 +16,9 @@ from separatrix.matrix.spread import MOST_SAMPLED, Chunk, Spread
 from separatrix.matrix.types import Array
 from separatrix.solvers import logistic, logistic_newton
 from separatrix.solvers.likelihood import Likelihood, Point
-from separatrix.solvers.linear_systems import Operator, null_space
+from separatrix.solvers.linear_systems import null_space
 from separatrix.solvers.logistic_curvature import MOST_PARAMETERS, Preconditioner, hessian
+from separatrix.solvers.logistic_metric import Metric
 from separatrix.solvers.monitor import Monitor
 from separatrix.solvers.progress import Progress
 
@@ -25,9 +26,9 @@ _CARRIED = 130  # Up to this many parameters, every pass brings the Hessian.
 _ROUGH_ROWS, _STARTING_ROWS = 5000, 300  # For each parameter, over rows in memory.
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Summed(Point):
-    """Nothing is kept for each row: `curvatures` holds only their total."""
+    """Nothing is kept for each row."""
 
     hessian: Array | None
     is_exact: bool  # Whether the Hessian is of every row.
@@ -74,11 +75,8 @@ class SpreadLikelihood(Likelihood):
     def at(self, theta: Array) -> Point:
         share = self._share(theta.size)
         misfit, gradient, curvature, H = self.sum(_sums, theta, share)
-        pull = self.penalty[:, None] * theta
-        value = misfit + float(np.vdot(pull, theta)) / 2
-        return _Summed(
-            theta, value, misfit, gradient + pull, np.array([curvature]), np.empty(0), H, share >= 1
-        )
+        value, nothing = self.penalise(theta, misfit, gradient), np.empty(0)
+        return _Summed(theta, value, misfit, gradient, curvature, nothing, nothing, H, share >= 1)
 
     def _share(self, size: int) -> float:
         """Of the rows, for the Hessian that the next pass brings. The first pass drew the sample."""
@@ -97,7 +95,9 @@ class SpreadLikelihood(Likelihood):
 
 
 def _sums(own: Likelihood, point: Point, share: float) -> tuple[Any, ...]:
-    return point.misfit, point.gradient, point.curvatures.sum(), hessian(own, point, share) if share else None
+    n_rows = share * len(own.labels)
+    H = hessian(own, point, n_rows if share < 1 and n_rows > 100 else None) if share else None
+    return point.misfit, point.gradient, point.class_curvatures, H
 
 
 class _Curvature(Preconditioner):
@@ -105,28 +105,29 @@ class _Curvature(Preconditioner):
 
     def __init__(self, whole: SpreadLikelihood, null: Array | None) -> None:
         super().__init__(whole.sample, null)
-        self._whole, self._on_sample = whole, Preconditioner(whole.sample, null)
-        self._size, self.is_free, self._may_pass = np.prod(whole.shape), False, False
-        self._latest: Operator | None = None
+        self._spread, self._size = whole, whole.shape[0] * whole.shape[1]
+        self.is_free, self._may_pass = False, False
+        self._latest: Array | None = None
 
-    @property
-    def price(self) -> float:
-        return 0 if self._size <= _CARRIED else max(4, self._size / 100)
-
-    def widen(self) -> bool:
-        was_sampled, self._was_sampled = self._was_sampled, False
-        return was_sampled
-
-    def __call__(self, point: Point) -> Operator:
+    def is_due(self, point: Point, age: int, passes_left: float) -> bool:
         assert isinstance(point, _Summed)
-        if point.hessian is None and self._latest is not None and self._size <= _CARRIED:
-            return self._latest
-        H = self._whole.sum(hessian, point.theta) if self._may_pass else point.hessian
+        if self._size <= _CARRIED:
+            return point.hessian is not None
+        return min(age, passes_left - 2) >= max(4, self._size / 100)
+
+    def climb(self) -> bool:
+        return False
+
+    def __call__(self, point: Point, age: float) -> Metric:
+        assert isinstance(point, _Summed)
+        H = self._spread.sum(hessian, point.theta) if self._may_pass else point.hessian
         if H is not None:
-            self._was_sampled, self._latest = False, self._operator([self._inverse(H.copy())])
-            return self._latest
-        self._may_pass = self._was_sampled = bool(self._size <= MOST_PARAMETERS)
-        return self._on_sample(self._likelihood.at(point.theta))
+            self._was_sampled, self._latest = False, self._factorised(H[None].copy())[0]
+        if self._latest is not None:
+            return Metric(self._spread.shape, self._latest)
+        metric = super().__call__(self._likelihood.at(point.theta), np.inf)  # Any price is less than a pass.
+        self._may_pass = self._was_sampled = self._size <= MOST_PARAMETERS
+        return metric
 
 
 def solve(

@@ -1,16 +1,30 @@
 """Samples of rows that are the same in every run."""
 
+from typing import Any
+
 import numpy as np
 
 from separatrix.matrix.jit import jit
 from separatrix.matrix.types import Array
 
 
-def by_importance(importance: Array, size: float) -> tuple[Array, Array]:
-    """About `size` rows, drawn by importance, and the factors by which they stand for the rest."""
+def by_importance(importance: Array, size: float | None) -> tuple[Array, Any]:
+    """About `size` rows, drawn by importance, and the factors by which they stand for the rest; or all."""
+    if size is None:
+        return np.arange(len(importance)), 1.0
     rate, rows = size / max(importance.sum(), 1e-290), np.empty(len(importance) + 1, np.intp)
     rows = rows[: _draw(importance, rate, rows)]
     return rows, np.maximum(1, 1 / (rate * importance[rows]))
+
+
+def each_by_importance(importance: Array, size: float) -> tuple[Array, Array]:
+    """A sample for each line of `importance`: its rows, and their importance with that of those left out.
+
+    Short samples are padded with rows of importance 0.
+    """
+    rows, weights = np.zeros((len(importance), importance.shape[1] + 1), np.intp), np.zeros(importance.shape)
+    most = _draw_each(importance, size / np.maximum(importance.sum(axis=1), 1e-290), rows, weights)
+    return rows[:, :most], weights[:, :most]
 
 
 def by_class(labels: Array, weights: Array, totals: Array, size: float) -> tuple[Array, Array] | None:
@@ -40,3 +54,14 @@ def _draw(importance: Array, rate: float, rows: Array) -> int:
         rows[count] = i
         count += ((i + 1) * 2654435769 & 0xFFFFFFFF) < rate * 2.0**32 * importance[i]
     return count
+
+
+@jit
+def _draw_each(importance: Array, rates: Array, rows: Array, weights: Array) -> int:
+    most = 0
+    for line in range(len(rates)):
+        count = _draw(importance[line], rates[line], rows[line])
+        for k in range(count):
+            weights[line, k] = max(importance[line, rows[line, k]], 1 / rates[line])
+        most = max(most, count)
+    return most
