@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from separatrix.matrix import simd, threads
 from separatrix.matrix.jit import frozen
 from separatrix.matrix.kernels import gpu
 from separatrix.matrix.kernels.cache import Cached
-from separatrix.matrix.kernels.columns import Columns, Computed, Joined, LookedUp, gather
+from separatrix.matrix.kernels.columns import Columns, Computed, Joined, LookedUp, Lookup, gather
 from separatrix.matrix.kernels.points import Frame, Kernel
 from separatrix.matrix.storage import dense
 from separatrix.matrix.types import Array, Rows
@@ -43,6 +44,7 @@ class Gram:
         self.n_rows = 1 + max(int(rows[-1]) for rows in classes)
         self._n_users = threads.available() if len(classes) > 2 else 1
         self._kept: dict[tuple[int, ...], Columns] = {}
+        self._whole: Lookup | None = None
         self._lock = threading.RLock()
 
     def of_rows(self, rows: Array) -> Columns:
@@ -50,19 +52,22 @@ class Gram:
 
     def of_classes(self, first: int, second: int) -> Columns:
         """The columns of the first class's rows, then of the second's."""
-        if not self.is_costly:
-            return self.of_rows(np.concatenate([self.classes[first], self.classes[second]]))
+        if self._whole is not None or not self.is_costly:
+            rows = np.concatenate([self.classes[first], self.classes[second]])
+            return self.of_rows(rows) if self._whole is None else LookedUp(self._whole, rows, self.dtype)
         if len(self.classes) == 2:
             return self._shared(first, second)
         return Joined([self._shared(first), self._shared(second)])
 
     def whole(self) -> Array | None:
-        """Every value, in padded rows, if they fit in the memory allowed. No cache is kept then."""
+        """Every value, in padded rows, if they fit in the memory allowed. They then serve as the cache."""
         rows, width = np.arange(self.n_rows), simd.padded(self.n_rows, self.dtype)
         if self.n_rows * width * self.dtype.itemsize > self.n_bytes:
             return None
-        values, self.is_costly = simd.aligned((self.n_rows, width), self.dtype), False
+        values = simd.aligned((self.n_rows, width), self.dtype)
         self.of_rows(rows).write(rows, values, rows, 0)
+        if self.is_costly:
+            self._whole = partial(gather, frozen(values))
         return values
 
     def in_float64(self) -> "Gram":

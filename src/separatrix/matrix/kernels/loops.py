@@ -34,6 +34,32 @@ def pack(head: Array, bias: Array, rows: Array, panels: Array) -> None:
 
 
 @jit
+def split(
+    rows: Any, homes: Array, centre: Array, scale: float, head: Array, tail: Any, tail_squares: Array
+) -> int:
+    """Share CSR rows out between a dense head and a sparse tail, and count the entries of the tail.
+
+    `homes[column]` numbers the head's columns first. It is -1 for a column in neither.
+    """
+    indptr, columns, data = rows
+    tail_indptr, tail_columns, tail_data = tail
+    n_head, count = head.shape[1], 0
+    for row in range(len(head)):
+        for column in range(n_head):
+            head[row, column] = -centre[column] * scale
+        for entry in range(indptr[row], indptr[row + 1]):
+            home = homes[columns[entry]]
+            if 0 <= home < n_head:
+                head[row, home] = (data[entry] - centre[home]) * scale
+            else:
+                tail_columns[count], tail_data[count] = home - n_head, data[entry] * scale
+                tail_squares[row] += (data[entry] * scale) ** 2
+                count += home >= 0
+        tail_indptr[row + 1] = count
+    return count
+
+
+@jit
 def invert(tail: Any, rows: Array, starts: Array, places: Array, values: Array) -> None:
     """List, for each sparse column, the places among `rows` that have it and their values."""
     indptr, indices, data = tail

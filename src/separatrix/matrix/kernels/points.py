@@ -15,6 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from separatrix.matrix import threads
+from separatrix.matrix.jit import frozen
 from separatrix.matrix.kernels import loops
 from separatrix.matrix.storage import dense
 from separatrix.matrix.types import Array, Rows
@@ -75,17 +76,20 @@ class Frame:
         if self.is_sparse:
             self._columns, places, counts = _used_columns(X)
             shares = counts / max(1, X.shape[0])
-            self._is_head = shares**2 * _SPARSE_COST > 1
-            far = np.unique(places[np.abs(X.data) * kernel.scale > _FAR])
-            self._is_head[far[:_MOST_FAR_COLUMNS]] = True
-            self.n_head, self.n_tail = int(self._is_head.sum()), int((~self._is_head).sum())
-            shared_per_pair = float(np.sum(shares[~self._is_head] ** 2))
+            is_head = shares**2 * _SPARSE_COST > 1
+            if max(X.data.max(initial=0), -X.data.min(initial=0)) > _FAR / kernel.scale:
+                is_head[np.unique(places[np.abs(X.data) > _FAR / kernel.scale])[:_MOST_FAR_COLUMNS]] = True
+            self.n_head, self.n_tail = int(is_head.sum()), int((~is_head).sum())
+            homes = np.where(is_head, np.cumsum(is_head), self.n_head + np.cumsum(~is_head)) - 1
+            self._homes = np.append(homes, -1).astype(np.int32)  # The last is for columns never seen.
+            shared_per_pair = float(np.sum(shares[~is_head] ** 2))
         self.cost = self.n_head + _FORMULA_COST + int(_SPARSE_COST * shared_per_pair)
         self._centre = np.zeros(self.n_head)
         self.by_differences = False
         if kernel.name in ("rbf", "linear") and X.shape[0]:
-            sample = self._split(X[:: max(1, X.shape[0] // 256)])[0]
-            self._centre = dense(sample).mean(axis=0, dtype=np.float64)
+            sample = X[:: max(1, X.shape[0] // 256)]
+            head = self._split(sample, 1.0, np.float64)[0] if self.is_sparse else sample
+            self._centre = head.mean(axis=0, dtype=np.float64)
 
     @property
     def formula(self) -> tuple[int, int]:
@@ -114,43 +118,34 @@ class Frame:
 
     def place(self, X: Rows, dtype: Any) -> Points:
         n, scale = X.shape[0], self.kernel.scale
-        raw_head, tail, tail_squares = self._split(X)
-        head, squares = np.empty((n, self.n_head), dtype), np.empty(n)
+        head, tail, tail_squares = self._split(X, scale, dtype)
+        squares = np.empty(n)
 
         def convert(span: slice) -> None:
             with np.errstate(over="ignore"):
-                np.multiply(dense(raw_head[span]) - self._centre, scale, out=head[span], casting="same_kind")
-                squares[span] = np.vecdot(head[span], head[span])
+                if not self.is_sparse:
+                    np.multiply(dense(X[span]) - self._centre, scale, out=head[span], casting="same_kind")
+                squares[span] = np.vecdot(head[span], head[span]) + tail_squares[span]
 
         threads.run(convert, threads.spans(n, _CHUNK // max(1, self.n_head)))
+        if self.kernel.name != "rbf":
+            return Points(head, np.full(n, self.kernel.coef0 / 2, dtype), tail, squares)
         with np.errstate(over="ignore"):
-            if self.is_sparse:
-                tail_squares, tail = tail_squares * scale**2, (tail[0], tail[1], tail[2] * scale)
-                squares += tail_squares
-            if self.kernel.name == "rbf":
-                bias = (tail_squares if self.by_differences else squares) / -2
-            else:
-                bias = np.full(n, self.kernel.coef0 / 2)
-            return Points(head, bias.astype(dtype), (tail[0], tail[1], tail[2].astype(dtype)), squares)
+            bias = ((tail_squares if self.by_differences else squares) / -2).astype(dtype)
+        return Points(head, bias, tail, squares)
 
-    def _split(self, X: Rows) -> tuple[Rows, tuple[Array, Array, Array], Array]:
-        """The head, the tail, and each row's squared length outside the head."""
+    def _split(self, X: Rows, scale: float, dtype: Any) -> tuple[Array, tuple[Array, Array, Array], Array]:
+        """The head (unfilled in a dense frame), the tail, and each row's squared length outside the head."""
         n = X.shape[0]
+        head, squares = np.empty((n, self.n_head), dtype), np.zeros(n)
         if not self.is_sparse:
-            return X, (np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0)), np.zeros(n)
+            return head, (np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0, dtype)), squares
         X = sparse.csr_array(X)
-        values = X.data.astype(np.float64, copy=False)
         places = _find(self._columns, X.indices, X.shape[1])
-        in_head, in_tail = (np.append(kind, False)[places] for kind in (self._is_head, ~self._is_head))
-
-        def part(is_in: Array, is_kind: Array) -> tuple[Array, Array, Array]:
-            kept = np.flatnonzero(is_in)
-            renumbered = (np.cumsum(is_kind) - 1).astype(np.int32)
-            return np.searchsorted(kept, X.indptr).astype(np.int64), renumbered[places[kept]], values[kept]
-
-        head = sparse.csr_array(part(in_head, self._is_head)[::-1], shape=(n, self.n_head))
-        owners = np.repeat(np.arange(n), np.diff(X.indptr))
-        return head, part(in_tail, ~self._is_head), np.bincount(owners, np.where(in_head, 0, values) ** 2, n)
+        rows = X.indptr.astype(np.int64), places, frozen(np.ascontiguousarray(X.data, np.float64))
+        tail = np.zeros(n + 1, np.int64), np.empty(X.nnz, np.int32), np.empty(X.nnz, dtype)
+        count = loops.split(rows, self._homes, self._centre, scale, head, tail, squares)
+        return head, (tail[0], tail[1][:count], tail[2][:count]), squares
 
 
 def _used_columns(X: Rows) -> tuple[Array, Array, Array]:
