@@ -57,6 +57,15 @@ def test_wide_rows_are_solved_with_any_cache(cache_size, n_classes):
     assert SVC(C=5, cache_size=cache_size).fit(X, y).kkt(X, y).relative_gap <= 1e-4
 
 
+@pytest.mark.parametrize("cache_size", [5, 1000])
+@pytest.mark.parametrize("n_classes", [2, 11])
+def test_text_is_solved_with_or_without_its_whole_matrix(cache_size, n_classes):
+    X, y = words(2100, 600, n_classes)
+    X = sparse.hstack([X, 0.05 * np.random.default_rng(0).normal(size=(2100, 150))], format="csr")
+    y[:150] = 0  # Makes some pairs too large for the batch.
+    assert SVC(C=5, cache_size=cache_size).fit(X, y).kkt(X, y).relative_gap <= 1e-4
+
+
 @pytest.mark.parametrize("kernel", [*KERNELS, {"kernel": "sigmoid", "gamma": 0.02}], ids=str)
 @pytest.mark.parametrize("index_type", [np.int32, np.int64])
 def test_sparse_equals_dense(kernel, index_type):

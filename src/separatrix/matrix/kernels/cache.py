@@ -51,6 +51,13 @@ class Cached(Columns):
         with self._lock:
             self._admit(sources)
 
+    def fill_if_it_fits(self) -> None:
+        """Start a new cache with the row of every column, which symmetry gives at about half the price."""
+        if (n := len(self.rows)) <= len(self._owners):
+            self.inner.write_square(self._values)
+            self._slot_of[self.rows], self._owners[:n], self._n_filled = np.arange(n), self.rows, n
+            self._last_used[:n] = 0
+
     def copy_kept(self, sources: Array, places: Array, out: Array, slots: Array, offset: int) -> Array:
         """Write the values of the sources that are here, and say which those were."""
         with self._lock:

@@ -45,6 +45,13 @@ class Columns:
         """The diagonal, and what `square.fill` needs, if rows are cheap to work out one at a time."""
         return None
 
+    def write_square(self, out: Array) -> None:
+        """Put K[rows, rows] in `out`. Each strip of rows is worked out from the diagonal on, and mirrored."""
+        places = np.arange(len(self.rows))
+        for strip in threads.spans(len(places), loops.GROUP):
+            self.take(places[strip.start :]).write(self.rows[strip], out, places[strip], strip.start)
+            _mirror(out[strip, strip.stop : len(places)], out[strip.stop : len(places), strip])
+
     def product(self, sources: Array, coefficients: Array) -> Array:
         """`coefficients @ K[sources, rows]`, in float64."""
         sums, count = (
@@ -138,6 +145,10 @@ class Joined(Columns):
             for k, part in enumerate(self._parts)
             if cuts[k] < cuts[k + 1]
         ]
+
+
+def _mirror(values: Array, out: Array) -> None:
+    threads.run(lambda span: np.copyto(out[span], values[:, span].T), threads.spans(len(out), 64))
 
 
 def add_rows(values: Array, slots: Array, coefficients: Array, sums: Array) -> None:

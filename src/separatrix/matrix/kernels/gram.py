@@ -65,9 +65,11 @@ class Gram:
         if self.n_rows * width * self.dtype.itemsize > self.n_bytes:
             return None
         values = simd.aligned((self.n_rows, width), self.dtype)
-        self.of_rows(rows).write(rows, values, rows, 0)
         if self.is_costly:
+            self.of_rows(rows).write_square(values)
             self._whole = partial(gather, frozen(values))
+        else:
+            self.of_rows(rows).write(rows, values, rows, 0)
         return values
 
     def in_float64(self) -> "Gram":
@@ -82,7 +84,9 @@ class Gram:
             if classes not in self._kept:
                 rows = np.concatenate([self.classes[k] for k in classes])
                 share = self._cache_bytes * len(rows) / self.n_rows
-                self._kept[classes] = Cached(self.of_rows(rows), self.n_rows, share, self._n_users)
+                self._kept[classes] = cache = Cached(self.of_rows(rows), self.n_rows, share, self._n_users)
+                if self.is_sparse and len(classes) == 2:  # With text, most rows become support vectors.
+                    cache.fill_if_it_fits()
             return self._kept[classes]
 
 
