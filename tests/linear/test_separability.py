@@ -3,9 +3,11 @@ import pytest
 from linear.oracles import blobs, is_separable, text
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.optimize import nnls
 from sklearn.datasets import load_iris
 
 from separatrix import LinearSVC, NotSeparableError, separability
+from separatrix.solvers.nearest_point import nearest_point
 
 
 def assert_proved(answer, X, y):
@@ -78,3 +80,23 @@ def test_a_margin_too_thin_for_float64_is_called_that():
     assert separability(X, y).separable is None
     with pytest.raises(NotSeparableError, match="too thin for float64"):
         LinearSVC(C=np.inf).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("n", "d", "shift"), [(1, 3, 1), (40, 5, 0), (40, 5, 1), (30, 60, 0), (400, 90, 0.2)]
+)
+def test_the_nearest_point_is_scipys(n, d, shift):
+    Y = np.round(np.random.default_rng(n).normal(shift, size=(n, d)))
+    shares, expected = nearest_point(Y), nnls(np.c_[Y, np.ones(n)].T, np.eye(d + 1)[-1])[0]
+    assert shares.min() >= 0
+    assert_allclose(np.r_[shares @ Y, shares.sum()], np.r_[expected @ Y, expected.sum()], atol=1e-12)
+
+
+def test_the_search_for_the_nearest_point_can_be_stopped_part_way():
+    Y = np.random.default_rng(0).normal(size=(3000, 700))
+    assert 0 < np.count_nonzero(nearest_point(Y, lambda: True)) < 100
+
+
+def test_too_many_classes_are_refused_before_any_pair_is_tried():
+    with pytest.raises(ValueError, match="2,000 classes"):
+        separability(np.zeros((100_000, 1)), np.arange(100_000) % 2000)

@@ -8,12 +8,13 @@ import numpy as np
 
 from separatrix.estimators.footprint import TOO_WIDE
 from separatrix.estimators.inputs import checked_rows, training
-from separatrix.estimators.svm.pairs import MOST_CLASSES
 from separatrix.matrix import memory, threads
 from separatrix.matrix.design import Design
 from separatrix.matrix.types import Array
 from separatrix.solvers import hulls
 from separatrix.solvers.monitor import Monitor
+
+_MOST_CLASSES = 500  # About 125,000 pairs: a minute or so.
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,8 +59,10 @@ def separability(X: Any, y: Any, *, n_jobs: int | None = None) -> Separability:
         data = training(checked_rows(None, X, reset=True), y)
         _check_size(data.X.shape[1], len(data.classes))
         design, classes, pairs = Design.of(data.X), tuple(data.classes.tolist()), {}
+        members = [np.flatnonzero(data.labels == k) for k in range(len(classes))]
         for first, second in combinations(range(len(classes)), 2):
-            rows = np.flatnonzero((data.labels == first) | (data.labels == second))
+            monitor.stage = f"of {classes[first]} and {classes[second]}"
+            rows = np.sort(np.append(members[first], members[second]), kind="stable")
             signs = np.where(data.labels[rows] == second, 1.0, -1.0)
             verdict = hulls.decide(design if len(classes) == 2 else design.take(rows), signs, monitor)
             names = classes[first], classes[second]
@@ -71,9 +74,9 @@ def separability(X: Any, y: Any, *, n_jobs: int | None = None) -> Separability:
 
 
 def _check_size(width: int, n_classes: int) -> None:
-    if n_classes > MOST_CLASSES:
+    if n_classes > _MOST_CLASSES:
         raise ValueError(
-            f"y has {n_classes:,} classes, and testing every pair is limited to {MOST_CLASSES:,}. "
+            f"y has {n_classes:,} classes, and testing every pair is limited to {_MOST_CLASSES:,}. "
             "Is it an identifier or a measurement?"
         )
     memory.require(

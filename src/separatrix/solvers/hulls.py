@@ -2,7 +2,7 @@
 
 With Y the rows z (1, x), non-negative least squares finds the u >= 0 nearest to Y'u = 0, sum u = 1.
 Either it gets there, on at most d + 2 rows, and u is a witness; or the shortest a with Y a = 1 on
-those rows separates all that were offered (Lawson and Hanson's least-distance programming). Rows that
+those rows separates all that were offered (least-distance programming). Rows that
 the plane gets wrong are added until one answer holds for all. With many columns, SVM fits go first.
 """
 
@@ -18,6 +18,7 @@ from separatrix.matrix.types import Array
 from separatrix.solvers import hinge_plan
 from separatrix.solvers.hinge import Problem
 from separatrix.solvers.monitor import Monitor
+from separatrix.solvers.nearest_point import nearest_point
 from separatrix.solvers.progress import Progress
 
 _EPS = np.finfo(float).eps
@@ -73,13 +74,13 @@ def decide(design: Design, signs: Array, monitor: Monitor | None = None) -> Verd
         for plane, suspects in _soft_margins(standard, signs, progress):
             verdict = Verdict(plane)
             if plane is None and len(suspects) <= 200:  # Often twins with opposite labels.
-                verdict = _attempt(standard, signs, suspects)[0]
+                verdict = _attempt(standard, signs, suspects, progress)[0]
             if verdict.is_settled:
                 return verdict
     offered = np.random.default_rng(0).permutation(suspects)[: 2 * batch]
     least, retries = np.inf, 0
     while not progress.out_of_time():
-        verdict, held, margins, distance = _attempt(standard, signs, offered)
+        verdict, held, margins, distance = _attempt(standard, signs, offered, progress)
         if verdict.is_settled or verdict.doubt:
             return verdict
         # Each round must bring the hulls nearer. If not, rounding has taken over.
@@ -88,20 +89,22 @@ def decide(design: Design, signs: Array, monitor: Monitor | None = None) -> Verd
         margins[offered] = np.inf
         worst = np.argpartition(margins, min(batch, n - 1))[:batch]
         worst = worst[margins[worst] < 1]
-        if not len(worst) or retries > 3:
+        if (not len(worst) or retries > 3) and not progress.is_late:
             return Verdict(doubt=TOO_THIN)
         offered = np.append(offered if len(offered) < 2 * batch or retries else held, worst)
     return Verdict(doubt="max_time ran out before separability was settled.")
 
 
-def _attempt(standard: Design, signs: Array, offered: Array) -> tuple[Verdict, Array, Array, float]:
+def _attempt(
+    standard: Design, signs: Array, offered: Array, progress: Progress
+) -> tuple[Verdict, Array, Array, float]:
     """What some rows prove. Also those that hold their plane, all rows' z g, and the hulls' distance."""
     columns, block = standard.used_columns(offered)
     if block.shape[0] * block.shape[1] > _MOST_VALUES:
         doubt = f"settling it would take over {_MOST_VALUES:,.0f} values in one dense block."
         return Verdict(doubt=doubt), offered, signs, np.inf
     Y = signs[offered, None] * block.dense(ones=True)
-    shares = nearest_point(Y)
+    shares = nearest_point(Y, progress.out_of_time)
     places = np.flatnonzero(shares > 8 * _EPS)
     places = places[np.argsort(offered[places])]
     held, shares, Y = offered[places], shares[places], Y[places]
@@ -134,14 +137,6 @@ def renumbered(error: NotSeparableError, rows: Array, problem: str) -> NotSepara
     if error.witness is None:
         return NotSeparableError(str(error).replace("the classes", problem, 1))
     return refusal(replace(error.witness, rows=rows[error.witness.rows]), problem=problem)
-
-
-def nearest_point(Y: Array) -> Array:
-    """Shares of the rows, few of them positive, whose mix is the point of their hull nearest the origin."""
-    from scipy.optimize import nnls  # A tenth of a second to import, which most fits never need.
-
-    system = np.vstack([Y.T, np.ones(len(Y))])
-    return nnls(system, np.eye(1, len(system), len(system) - 1)[0], maxiter=30 * sum(system.shape))[0]
 
 
 def _verified(standard: Design, plane: Array, margins: Array) -> Array | None:
