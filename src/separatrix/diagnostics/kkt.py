@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from separatrix.matrix.design import Design
 from separatrix.matrix.types import Array
+from separatrix.solvers.hinge import pull_of
 
 KINDS = (
     "outside the margin",  # alpha = 0
@@ -167,6 +169,15 @@ def check(
         slack=slack,
         kind=np.array(KINDS, object)[kinds],
     )
+
+
+def check_plane(
+    design: Design, plane: tuple[Array, float], signs: Array, costs: Array, alphas: Array, **options: Any
+) -> KKT:
+    """`check` for a linear SVM's (w, intercept), in the units of X. A centred design saves digits."""
+    w, intercept = design.from_raw(*plane)
+    scores, pull = design.multiply(w) + intercept, pull_of(design, signs, alphas)
+    return check(signs, costs, alphas, scores, float(w @ w), dual_norm_squared=float(pull @ pull), **options)
 
 
 def gathered(problems: dict[str, KKT]) -> KKT | KKTByProblem:

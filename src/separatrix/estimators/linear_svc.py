@@ -17,7 +17,6 @@ from separatrix.matrix.design import Design
 from separatrix.matrix.spread import Spread
 from separatrix.matrix.types import Array
 from separatrix.solvers import hinge_spread, hulls, linear_svm
-from separatrix.solvers.hinge import pull_of
 from separatrix.solvers.hinge_rounds import MOST_COLUMNS
 from separatrix.solvers.monitor import Monitor
 from separatrix.solvers.result import combined
@@ -170,17 +169,9 @@ class LinearSVC(LinearClassifier):
                 is_same = np.array_equal(data.classes, self.classes_)
                 if not is_same or (alphas := self._alphas(problem, data.rows, signs)) is None:
                     raise ValueError(kkt.OTHER_DATA)
-                w, intercept = design.from_raw(self.coef_[problem], self.intercept_[problem])
-                pull = pull_of(design, signs, alphas)
-                return kkt.check(
-                    signs,
-                    self.C * data.weights,
-                    alphas,
-                    design.multiply(w) + intercept,
-                    float(w @ w),
-                    rows=data.rows,
-                    squared=self.loss == "squared_hinge",
-                    dual_norm_squared=float(pull @ pull),
+                plane, costs = (self.coef_[problem], self.intercept_[problem]), self.C * data.weights
+                return kkt.check_plane(
+                    design, plane, signs, costs, alphas, rows=data.rows, squared=self.loss == "squared_hinge"
                 )
 
             reports = one_against_rest(data, Monitor(), check)
