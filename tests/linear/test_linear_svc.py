@@ -118,6 +118,34 @@ def test_a_huge_C_gives_the_hard_margin_even_where_that_is_thin():
     assert_allclose(soft.convergence_.objective, hard.convergence_.objective, rtol=1e-4)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_column_that_puts_every_row_on_the_margin(seed):
+    X, y = blobs(seed, 100, 60, distance=0, density=0.06)
+    model = LinearSVC(C=np.inf).fit(np.c_[1e-3 * y, np.round(X)], y)
+    assert model.convergence_.converged
+    assert_allclose(
+        model.convergence_.objective,
+        svm_by_interior_point(np.c_[1e-3 * y, np.round(X)], y, np.inf)[2],
+        rtol=1e-5,
+    )
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_common_words_and_amounts_do_not_hold_up_coordinate_descent(loss, is_sparse, monkeypatch):
+    X, y = text(8, 600, 1500)
+    rng = np.random.default_rng(0)
+    X = sparse.hstack(
+        [X, rng.poisson(rng.lognormal(2, 1, (600, 1)), (600, 5)), rng.normal(5e4, 2e4, (600, 1))]
+    )
+    X = X.tocsr() if is_sparse else X.toarray()
+    monkeypatch.setattr(hinge_plan, "_coordinate_budget", lambda _: 0)
+    optimum = LinearSVC(10, loss, tol=1e-6).fit(X, y).convergence_.objective
+    monkeypatch.setattr(hinge_plan, "_coordinate_budget", lambda _: 1000)
+    monkeypatch.setattr(hinge_plan, "_in_row_space", None)
+    assert_allclose(objective(LinearSVC(10, loss).fit(X, y), X, y, 10), optimum, rtol=1.01e-4)
+
+
 def test_a_refused_hard_margin_carries_a_proof_in_the_callers_rows():
     X, y = load_iris(return_X_y=True)
     with pytest.raises(NotSeparableError, match="1 against the rest") as caught:

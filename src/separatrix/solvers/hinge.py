@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.linalg.blas import daxpy
 
 from separatrix.matrix.design import Design
 from separatrix.matrix.jit import fast_jit
@@ -92,7 +93,7 @@ def certify(problem: Problem, plane: Array, alphas: Array) -> Bracket:
         if not problem.is_squared:
             shift = _best_shift(problem, slacks)
             plane[0] += shift
-            slacks -= shift * signs
+            slacks = daxpy(signs, slacks, a=-shift)
     stretch = _best_stretch(problem, plane, slacks)
     if stretch != 1:
         plane *= stretch

@@ -94,7 +94,7 @@ def _assess(point: Point) -> int:
             mismatch = price + abs(bound)
     primal = length / 2 + price
     pace.gap = min(1.0, (mismatch + steepness / 2) / primal)
-    move = next_move(pace, primal, mismatch, size, loads / size)
+    move = next_move(pace, primal, mismatch, size, loads / (size + 1e-300))
     if move == ROUND:
         for i in range(len(point.shifts)):
             point.shifts[i] = point.alphas[i] / point.weights[i] / pace.sigma

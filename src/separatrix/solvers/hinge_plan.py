@@ -28,16 +28,17 @@ def minimise(problem: Problem, start: Bracket | None, tol: float, progress: Prog
 
 def _on_every_row(problem: Problem, start: Bracket | None, tol: float, progress: Progress) -> Bracket:
     design, (n, d) = problem.design, problem.design.shape
-    is_wide = d > 2 * n
-    if is_wide and n <= _FEW_ROWS and not design.is_sparse:
-        return _in_row_space(problem, start, tol, progress)
-    if budget := _coordinate_budget(problem):
+    is_wide = d > 2 * n and n <= MOST_COLUMNS
+    is_short = is_wide and n <= _FEW_ROWS and not design.is_sparse
+    if not is_short and (budget := _coordinate_budget(problem)):
         found = hinge_coordinates.minimise(problem, start, tol, budget, progress)
         if found.relative_gap <= tol or progress.is_late:
             return found
         start = found if found.relative_gap < 0.5 else start
-    if is_wide and n <= MOST_COLUMNS:
-        return _in_row_space(problem, start, tol, progress)
+    if is_wide:
+        start = _in_row_space(problem, start, tol, progress)
+        if start.relative_gap <= max(tol, 1e-6) or progress.is_late:  # Otherwise its Gram matrix lost digits.
+            return start
     return hinge_newton.minimise(problem, start, tol, progress)
 
 

@@ -23,7 +23,7 @@ STEP, ROUND, CHECK = range(3)
 MOST_COLUMNS = 3000  # Up to here the Hessian is formed and factorised.
 
 _FIGURES = (
-    *("C", "cap", "softness", "has_intercept", "tol", "few_steps"),  # Constants.
+    *("C", "cap", "softness", "has_intercept", "tol", "few_steps", "most_sigma"),  # Constants.
     *("sigma", "stiffness"),
     *("decrease", "earlier"),  # About what the last two steps had to gain. The solver sets the first.
     *("gap", "is_checked"),
@@ -36,7 +36,7 @@ _UNKNOWN = 1e300
 
 def first_pace(problem: Problem, sigma: float, tol: float, few_steps: int = 25) -> Array:
     """The solver's memory: an array of one record. Sigma grows after a round of under `few_steps`."""
-    constants = problem.C, problem.cap, problem.softness, problem.has_intercept, tol, few_steps
+    constants = problem.C, problem.cap, problem.softness, problem.has_intercept, tol, few_steps, 1e60 * sigma
     paces = np.array([(*constants, *[0] * (len(_FIGURES) - len(constants)))], _PACE)
     _begin_round(paces[0], sigma)
     return paces
@@ -64,7 +64,9 @@ def next_move(pace: Any, primal: float, mismatch: float, size: float, load: floa
     """
     sigma, steps, decrease = pace["sigma"], pace["steps"], pace["decrease"]
     is_last_round = mismatch <= 0.6 * pace["tol"] * primal
-    is_solved = max(decrease, pace["earlier"] * is_last_round) <= 1e-14 * min(primal, size)
+    # Under a sharp corner, alphas that are far out cost little.
+    rounding = 1e-14 * min(primal, size, 100 * size * load / pace["stiffness"])
+    is_solved = max(decrease, pace["earlier"] * is_last_round) <= rounding
     is_due = pace["gap"] <= pace["tol"] or (is_solved and is_last_round) or is_spent(pace)
     pace["is_checked"] = is_due and not pace["is_checked"]
     if pace["is_checked"]:
@@ -73,8 +75,9 @@ def next_move(pace: Any, primal: float, mismatch: float, size: float, load: floa
     if steps >= _MOST_STEPS:  # Too sharp a corner. Loads far below sigma are the usual cause.
         return _begin_round(pace, min(sigma / 4, 300 * load if load > 0 else sigma))
     if is_solved or (not is_last_round and decrease <= 0.03 * min(mismatch, size)):
-        growth = 16 if steps <= 1 and sigma < pace["cap"] / 16 else 4
-        return _begin_round(pace, sigma * (growth if steps < pace["few_steps"] and not pace["misses"] else 1))
+        if steps >= pace["few_steps"] or pace["misses"] or sigma > pace["most_sigma"]:
+            return _begin_round(pace, sigma)
+        return _begin_round(pace, sigma * (16 if steps <= 1 and sigma < pace["cap"] / 16 else 4))
     pace["earlier"] = decrease
     pace["steps"] += 1
     pace["all_steps"] += 1

@@ -1,4 +1,4 @@
-"""A very tall linear SVM, solved on the rows near the margin (after Portnoy and Koenker, 1997).
+"""A very tall linear SVM, solved on the rows near the margin.
 
 Given a rough plane, rows well outside the margin are dropped, and each class's rows well inside it
 become one row: their mean, with their total weight. That can only lower the hinge loss, and changes
@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from separatrix.matrix.jit import fast_jit
 from separatrix.matrix.types import Array
 from separatrix.solvers.hinge import Bracket, Problem, certify
 from separatrix.solvers.progress import Progress
@@ -31,14 +32,8 @@ def approach(
     """A bracket within `tol`, or the last one if too many rows change sides."""
     n, size = len(problem.signs), sample_size(problem)
     if start is None:
-        totals = problem.weights.sum() + np.array([-1, 1]) * (problem.weights @ problem.signs)
-        if (
-            not totals.min() > 0
-            or (sample := by_class((problem.signs > 0).view(np.uint8), problem.weights, totals, size)) is None
-        ):
+        if (rough := _sampled(problem, size)) is None:
             return None
-        rows, weights = sample
-        rough = replace(problem, design=problem.design.take(rows), signs=problem.signs[rows], weights=weights)
         plane = solve(rough, None, 1e-2, progress).plane
         slacks = problem.slacks(plane)
     else:
@@ -49,13 +44,12 @@ def approach(
     is_inside, is_outside = slacks > reach, slacks < -reach
     for _ in range(4):
         near = np.flatnonzero(is_inside == is_outside)
-        small = _merged(problem, near, is_inside)
+        small, alphas = _merged(problem, near, is_inside), np.empty(n)
         first = certify(small, plane, small.C * small.weights * (small.slacks(plane) > 0))
         found = solve(small, first, 0.7 * tol, progress)
-        loads = np.append(found.alphas[len(near) :] / small.weights[len(near) :], 0)
-        alphas = problem.weights * is_inside
-        for sign, load in zip(small.signs[len(near) :], loads, strict=False):
-            np.multiply(alphas, load, out=alphas, where=problem.signs == sign)
+        loads = np.zeros(2)  # Of each class's merged rows.
+        loads[(small.signs[len(near) :] > 0) * 1] = (found.alphas / small.weights)[len(near) :]
+        _share_out(problem.weights, problem.signs, is_inside, *loads, alphas)
         alphas[near] = found.alphas[: len(near)]
         bracket = certify(problem, found.plane, alphas)
         if bracket.relative_gap <= tol or progress.is_late:
@@ -68,10 +62,19 @@ def approach(
     return bracket
 
 
+def _sampled(problem: Problem, size: int) -> Problem | None:
+    totals = (problem.weights.sum() + np.array([-1, 1]) * (problem.weights @ problem.signs)) / 2
+    labels = (problem.signs > 0).view(np.uint8)
+    if not totals.min() > 0 or (sample := by_class(labels, problem.weights, totals, size)) is None:
+        return None
+    rows, weights = sample
+    return replace(problem, design=problem.design.take(rows), signs=problem.signs[rows], weights=weights)
+
+
 def _merged(problem: Problem, near: Array, is_inside: Array) -> Problem:
-    signs, weights, means = [], [], []
+    signs, weights, means, shares = [], [], [], np.empty(len(is_inside))
     for sign in (-1.0, 1.0):
-        shares = problem.weights * (is_inside & (problem.signs == sign))
+        _share_out(problem.weights, problem.signs, is_inside, float(sign < 0), float(sign > 0), shares)
         if total := shares.sum():
             signs.append(sign)
             weights.append(total)
@@ -82,3 +85,12 @@ def _merged(problem: Problem, near: Array, is_inside: Array) -> Problem:
         signs=np.append(problem.signs[near], signs),
         weights=np.append(problem.weights[near], weights),
     )
+
+
+@fast_jit
+def _share_out(
+    weights: Array, signs: Array, is_inside: Array, first: float, second: float, out: Array
+) -> None:
+    """The weights of the rows inside, times a factor for each class."""
+    for i in range(len(out)):
+        out[i] = weights[i] * is_inside[i] * (second if signs[i] > 0 else first)

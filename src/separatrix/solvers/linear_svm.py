@@ -84,7 +84,7 @@ def solve(
     if trace and not np.array_equal(steps[-1].weights, (last := _step(problem, found.plane)).weights):
         steps.append(last)
     status = "optimal" if found.relative_gap <= tol else "time limit" if progress.is_late else "stalled"
-    convergence = report(status, found.primal, max(0.0, found.primal - found.dual), progress.n_steps)
+    convergence = report(status, found.primal, found.primal * min(1, found.relative_gap), progress.n_steps)
     if convergence.converged and not is_hard and found.dual >= (1 - tol) * _objective_of_no_plane(problem):
         convergence = replace(convergence, advice=NO_PLANE)
     w, intercept = design.to_raw(found.plane[1:], found.plane[0])
