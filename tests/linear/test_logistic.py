@@ -8,6 +8,7 @@ from scipy.special import log_softmax, softmax
 from sklearn import linear_model
 
 from separatrix import LogisticRegression
+from separatrix.matrix import threads
 from separatrix.matrix.design import Design
 from separatrix.solvers import firth
 from separatrix.solvers.likelihood import Likelihood
@@ -52,12 +53,13 @@ def test_the_optimum_is_scikit_learns_at_its_tightest(name, C, has_intercept, k)
 def test_derivatives_match_differences(k, is_firth):
     X, y = blobs(0, 50, 3, k)
     rng = np.random.default_rng(0)
-    likelihood = Likelihood(Design.of(X).standardised(), y, rng.uniform(1, 2, 50), k, np.inf)
+    weights = rng.uniform(1, 2, 50)
+    likelihood = Likelihood(Design.of(X).standardised(weights), y, weights, k, np.inf)
     theta, step = rng.normal(size=likelihood.shape), 1e-6 * rng.normal(size=likelihood.shape)
     step[:, : k > 2] = 0  # The information is of the log-odds against the first class.
 
     def at(theta):
-        return firth.penalised(likelihood, np.empty((4, 0)), theta) if is_firth else likelihood.at(theta)
+        return firth.Penalised(likelihood, 0)(theta) if is_firth else likelihood.at(theta)
 
     here, ahead, behind = at(theta), at(theta + step), at(theta - step)
     assert_allclose((ahead.value - behind.value) / 2, np.vdot(here.gradient, step), rtol=1e-6)
@@ -130,3 +132,51 @@ def test_firth_on_separated_classes_agrees_with_a_general_optimiser():
     model = LogisticRegression(np.inf, firth=True).fit(X, y)
     assert_allclose(np.r_[model.intercept_, model.coef_[0]], minimize(penalised, np.zeros(3)).x, atol=1e-4)
     assert np.isfinite(model.summary().std_error).all()
+
+
+@pytest.mark.parametrize("k", [2, 4])
+@pytest.mark.parametrize("has_intercept", [True, False])
+def test_firth_with_more_columns_than_rows_adds_a_half_to_each_class_of_each_row(k, has_intercept):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(16, 2)) @ rng.normal(size=(2, 30)) + 1e-4 * rng.normal(size=(16, 30))
+    y, weights = np.arange(16) % k, 10 ** rng.uniform(-2, 2, 16)
+    model = LogisticRegression(np.inf, firth=True, fit_intercept=has_intercept)
+    with pytest.warns(UserWarning, match="Collinear"):
+        model.fit(X, y, weights)
+    expected = (np.eye(k)[y] * weights[:, None] + 0.5) / (weights[:, None] + k / 2)
+    assert model.convergence_.converged
+    assert_allclose(model.predict_proba(X), expected, atol=1e-4)
+
+
+def test_the_gap_covers_the_intercept_of_a_small_class():
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X, y, weights = rng.normal(size=(31, 26)), np.arange(31) % 10, 10 ** rng.uniform(-2, 2, 31)
+        fits = [LogisticRegression(5e-4, tol=tol).fit(X, y, weights).convergence_ for tol in (1e-6, 1e-13)]
+        assert fits[0].objective - fits[1].objective <= fits[0].gap + 1e-12 * fits[0].objective
+
+
+@pytest.mark.parametrize("k", [2, 3])
+def test_unscaled_amounts_beside_many_flags_take_few_steps(k):
+    rng = np.random.default_rng(0)
+    amounts, y = blobs(7, 3000, 6, k)
+    amounts = (amounts + 5 * amounts[:, :1]) * 10.0 ** np.arange(6) + 1e4
+    flags = sparse.csr_matrix((np.ones(3000), rng.integers(4000, size=3000), np.arange(3001)), (3000, 4000))
+    X = sparse.hstack([amounts, flags], "csr")
+    model = LogisticRegression().fit(X, y)
+    residuals = np.eye(k)[y] - model.predict_proba(X)
+    assert_allclose(model.coef_[:, 6:], (flags.T @ residuals).T[int(k == 2) :], atol=0.02)
+    assert model.convergence_.converged
+    assert model.n_iter_ < 40
+
+
+@pytest.mark.parametrize("k", [2, 3])
+def test_coordinate_ascent_in_two_halves_reaches_the_optimum_on_any_threads(k, monkeypatch):
+    X, y = text(6, 2500, 8000, k)
+    whole = LogisticRegression().fit(X, y)
+    monkeypatch.setattr(threads, "WORTH_A_THREAD", -1e9)
+    monkeypatch.setattr("separatrix.matrix.design._spans", lambda length, *_: [slice(0, length)])
+    one, two = (LogisticRegression(n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 2))
+    assert (one.coef_ == two.coef_).all()
+    assert (one.coef_ != whole.coef_).any()
+    assert_allclose(objective(one, X, y), objective(whole, X, y), rtol=1e-6)

@@ -35,6 +35,7 @@ class Point:
     gradient: Array
     class_curvatures: Array  # Sums of weight * p (1 - p) over the rows, one for each column of theta.
     curvatures: Array  # Sums of the same over those columns, one for each row.
+    weights: Array  # Those in the curvatures, which Firth's penalty raises.
     odds: Array
 
     def probabilities(self) -> Array:
@@ -159,7 +160,7 @@ class Likelihood:
         if not self.has_intercept:
             gradient[0] = 0
         value = self.penalise(theta, misfit, gradient)
-        return Point(theta, value, misfit, gradient, sums[-1] + 1e-300, curvatures, odds)
+        return Point(theta, value, misfit, gradient, sums[-1] + 1e-300, curvatures, self.weights, odds)
 
     def penalise(self, theta: Array, misfit: float, gradient: Array) -> float:
         """The objective. The misfit's gradient becomes the objective's, in place."""

@@ -1,15 +1,14 @@
 """Logistic regression, binary or softmax: the one way in. `likelihood` states the problem."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from separatrix.matrix.design import Design
 from separatrix.matrix.row_space import RowSpace
 from separatrix.matrix.types import Array
-from separatrix.solvers import firth as firths
 from separatrix.solvers import logistic_coordinates, logistic_newton
+from separatrix.solvers.firth import Penalised
 from separatrix.solvers.likelihood import Likelihood, Point
 from separatrix.solvers.linear_systems import null_space
 from separatrix.solvers.logistic_curvature import MOST_PARAMETERS
@@ -84,16 +83,21 @@ def solve(
     if trace:
         steps.append(_step(likelihood, likelihood.null_model() if theta is None else theta))
     if firth and null is not None:
-        evaluate = partial(firths.penalised, likelihood, null)
+        evaluate, avoided = Penalised(likelihood, null.shape[1]), None if is_penalised else null
         starts = [likelihood.null_model()] + ([] if theta is None else [theta])
-        point = min((evaluate(each) for each in starts), key=lambda each: each.value)
-        avoided = None if is_penalised else null
+        point = min(map(evaluate, starts), key=lambda each: each.value)
         point, convergence = logistic_newton.minimise(likelihood, point, tol, progress, avoided, evaluate)
     else:
         point, convergence = _minimise(likelihood, theta, tol, progress, null)
-    if not is_penalised and null is not None and null.size:  # The shortest of equal fits: twins share alike.
+    return solution(likelihood, point, convergence, null, steps)
+
+
+def solution(
+    likelihood: Likelihood, point: Point, convergence: Convergence, null: Array | None, steps: list[Step]
+) -> Solution:
+    if not likelihood.is_penalised and null is not None:  # The shortest of equal fits: twins share alike.
         point = replace(point, theta=point.theta - null @ (null.T @ point.theta))
-    coef, intercept = design.to_raw(point.theta[1:], point.theta[0])
+    coef, intercept = likelihood.design.to_raw(point.theta[1:], point.theta[0])
     return Solution(coef.T, intercept, convergence, steps, likelihood, point, null)
 
 
@@ -142,8 +146,6 @@ def _from_the_best_start(
     point = None if theta is None else likelihood.at(theta)
     if has_coordinates and (point is None or likelihood.gap(point, 0) > 10 * tol * point.value):
         point = logistic_coordinates.approach(likelihood, tol, progress)
-    if point is None or not point.value < likelihood.null_value:  # A start can be far worse than none.
-        point = likelihood.at(likelihood.null_model())
     return logistic_newton.minimise(likelihood, point, tol, progress, null)
 
 
@@ -153,16 +155,20 @@ def _from_a_sample(likelihood: Likelihood, progress: Progress) -> Array | None:
     size = max(1000, (150 if k == 1 else 4 * k) * width, n // 32)
     if (
         6 * size > n
-        or (sample := by_class(likelihood.labels, likelihood.weights, likelihood.totals, size)) is None
+        or (drawn := by_class(likelihood.labels, likelihood.weights, likelihood.totals, size)) is None
     ):
         return None
-    rows, weights = sample
-    # A sample is easier to separate than the whole, and a firmer penalty keeps its plane from running off.
-    design, C = likelihood.design.take(rows), likelihood.C * size / n
-    rough = replace(likelihood, design=design, labels=likelihood.labels[rows], weights=weights, C=C)
-    return logistic_newton.minimise(rough, rough.at(rough.null_model()), 3e-3, progress, is_rough=True)[
-        0
-    ].theta
+    rows, weights = drawn
+    sample = replace(
+        likelihood, design=likelihood.design.take(rows), labels=likelihood.labels[rows], weights=weights
+    )
+    return rough_start(sample, size / n, 3e-3, progress)
+
+
+def rough_start(sample: Likelihood, share: float, tol: float, progress: Progress) -> Array:
+    """A sample is easier to separate than the whole, so a firmer penalty keeps its plane in check."""
+    firmer = replace(sample, C=sample.C * share)
+    return logistic_newton.minimise(firmer, None, tol, progress, is_rough=True)[0].theta
 
 
 def _standardised(design: Design, weights: Array, has_intercept: bool) -> Design:

@@ -38,7 +38,7 @@ def hessian(
     rows, factors = by_importance(point.curvatures, n_rows)
     if point.odds.ndim == 1:
         return likelihood.design.gram(point.curvatures[rows] * factors, rows, ones=True, dtype=dtype)
-    return _softmax_hessian(likelihood.design, point.odds.T, likelihood.weights[rows] * factors, rows, dtype)
+    return _softmax_hessian(likelihood.design, point.odds.T, point.weights[rows] * factors, rows, dtype)
 
 
 def _softmax_hessian(design: Design, probabilities: Array, weights: Array, rows: Array, dtype: Any) -> Array:
@@ -199,7 +199,7 @@ class Preconditioner:
         factors = np.empty((k, width, width))
 
         def task(group: slice) -> float:
-            curvatures = likelihood.weights * point.odds[group] * (1 - point.odds[group])
+            curvatures = point.weights * point.odds[group] * (1 - point.odds[group])
             rows, weights = each_by_importance(curvatures, n_rows or 1e12)
             factors[group], least_pivot = self._factorised(
                 likelihood.design.grams(weights, rows, self._dtype)

@@ -24,7 +24,7 @@ _MOST_STEPS = 20_000
 
 def minimise(
     likelihood: Likelihood,
-    point: Point,
+    start: Point | None,
     tol: float,
     progress: Progress,
     null: Array | None = None,
@@ -33,12 +33,14 @@ def minimise(
     is_rough: bool = False,
     preconditioner: Preconditioner | None = None,
 ) -> tuple[Point, Convergence]:
-    """From `point` to the optimum. `evaluate` replaces `likelihood.at` if the objective has more terms.
+    """From `start` or w = 0 to the optimum. `evaluate` replaces `likelihood.at` if there are more terms.
 
     A rough fit, which is only a start, trusts the decrement.
     """
     is_plain = evaluate is None and not likelihood.is_penalised
-    evaluate = evaluate or likelihood.at
+    if start is None or not (evaluate or start.value < likelihood.null_value):  # It can be worse than none.
+        start = likelihood.at(likelihood.null_model())
+    point, evaluate = start, evaluate or likelihood.at
     preconditioner, metric = preconditioner or Preconditioner(likelihood, null), None
     gap, decrement, first, age, length, failures = np.inf, np.inf, np.inf, 0, 0.0, 0
     enough, first_step = tol if is_rough else max(1e-6 * tol, 1e-20), progress.n_steps

@@ -76,7 +76,7 @@ class SpreadLikelihood(Likelihood):
         share = self._share(theta.size)
         misfit, gradient, curvature, H = self.sum(_sums, theta, share)
         value, nothing = self.penalise(theta, misfit, gradient), np.empty(0)
-        return _Summed(theta, value, misfit, gradient, curvature, nothing, nothing, H, share >= 1)
+        return _Summed(theta, value, misfit, gradient, curvature, nothing, nothing, nothing, H, share >= 1)
 
     def _share(self, size: int) -> float:
         """Of the rows, for the Hessian that the next pass brings. The first pass drew the sample."""
@@ -152,25 +152,18 @@ def solve(
     weights, n_classes = sample.weights * factors, len(data.classes)
     whole = SpreadLikelihood(design, sample.labels, weights, n_classes, float(C), has_intercept, data=data)
     point = whole.at(_rough(whole, monitor) if start is None else logistic.theta_of(whole, start))
-    if not point.value < whole.null_value:
-        point = whole.at(whole.null_model())
     point, convergence = logistic_newton.minimise(
         whole, point, tol, Progress(monitor), preconditioner=_Curvature(whole, null)
     )
-    if null is not None and null.size:
-        point = replace(point, theta=point.theta - null @ (null.T @ point.theta))
-    coef, intercept = design.to_raw(point.theta[1:], point.theta[0])
-    return logistic.Solution(coef.T, intercept, convergence, [], whole, point, null)
+    return logistic.solution(whole, point, convergence, null, [])
 
 
 def _rough(whole: SpreadLikelihood, monitor: Monitor) -> Array:
-    """The sample's optimum. A sample is easier to separate, so its penalty is firmer, and never absent."""
-    rough, share = whole.sample, len(whole.labels) / whole.data.shape[0]
+    """The sample's optimum, under some penalty even if the fit has none."""
+    sample, share = whole.sample, len(whole.labels) / whole.data.shape[0]
     if not whole.is_penalised:
-        rough = replace(rough, design=Design.of(whole.design.dense()), C=1 / share / whole.weights.mean())
-    rough = replace(rough, C=rough.C * share)
-    first = rough.at(rough.null_model())
-    return logistic_newton.minimise(rough, first, 1e-4, Progress(monitor), is_rough=True)[0].theta
+        sample = replace(sample, design=Design.of(whole.design.dense()), C=1 / share / whole.weights.mean())
+    return logistic.rough_start(sample, share, 1e-4, Progress(monitor))
 
 
 def _standardised(data: Spread, design: Design, has_intercept: bool) -> tuple[Design, Array]:
