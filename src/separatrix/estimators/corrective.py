@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -24,6 +24,8 @@ from separatrix.solvers.pseudoinverse import finite_squares
 from separatrix.solvers.result import combined
 from separatrix.solvers.rounds import train_by_rows
 
+Judging: TypeAlias = tuple[Callable[[int], Judge], int]  # What makes each judge, and the most epochs.
+
 CONSTRAINTS = SHARED_CONSTRAINTS | {
     "update": [StrOptions({"single", "batch"})],
     "step": [StrOptions(set(STEPS))],
@@ -38,8 +40,8 @@ CONSTRAINTS = SHARED_CONSTRAINTS | {
 
 def keep_runs(model: LinearClassifier, data: Training, runs: Sequence[Run]) -> None:
     """Set `coef_`, `intercept_`, `convergence_`, `n_iter_` and, if there is one, `trace_`."""
-    planes, state = np.array([run.plane for run in runs]), model.__dict__
-    model.intercept_, model.coef_ = planes[:, 0].copy(), np.ascontiguousarray(planes[:, 1:])
+    model.intercept_, state = np.array([run.plane[0] for run in runs]), model.__dict__
+    model.coef_ = np.array([run.plane[1:] for run in runs])
     state["convergence_"] = combined([run.convergence for run in runs], data.classes)
     state["n_iter_"] = max(run.convergence.n_iter for run in runs)
     state.pop("trace_", None)
@@ -67,47 +69,46 @@ class CorrectiveClassifier(IncrementalClassifier):
     def _problems(self, data: Training, design: Design, is_stream: bool) -> Problems:
         raise NotImplementedError
 
-    def _judges(self, problems: Problems, is_stream: bool) -> tuple[Callable[[int], Judge], int]:
-        """What makes each problem's judge, and the most epochs."""
+    def _judges(self, problems: Problems, columns: Columns | None, is_stream: bool) -> Judging:
         raise NotImplementedError
 
     def _default_starts(self, problems: Problems) -> Array:
         return np.zeros((len(problems.goals.signs), problems.design.shape[1] + 1))
 
     def _fit(self, data: Training, monitor: Monitor) -> None:
-        problems = self._problems(data, self._conditioned(data, None), is_stream=False)
-        starts = problems.from_raw(self._planes()) if self._can_resume(data) else self._starts(problems)
-        self._train(data, problems, starts, np.zeros(len(starts)), monitor, is_stream=False)
+        self._train(data, monitor, is_stream=False, resumes=self._can_resume(data))
 
     def _partial_fit(self, data: Training, monitor: Monitor, is_first: bool) -> None:
-        earlier = None if is_first or self.columns_ is None else Columns(**self.columns_)
-        problems = self._problems(data, self._conditioned(data, earlier), is_stream=True)
-        if is_first:
+        self._train(data, monitor, is_stream=True, resumes=not is_first)
+
+    def _train(self, data: Training, monitor: Monitor, is_stream: bool, resumes: bool) -> None:
+        earlier = Columns(**self.columns_) if is_stream and resumes and self.columns_ else None
+        design, columns = self._conditioned(data, earlier)
+        problems = self._problems(data, design, is_stream)
+        if not resumes:
             starts = self._starts(problems)
-        elif earlier is None or self.columns_ is None:
-            starts = problems.from_raw(self._planes())
-        else:
+        elif earlier and columns:
             # Weights carry over on standardised columns: an early, poor guess at a scale then does no harm.
-            w = self.coef_ * self._scale(earlier)
+            w = self.coef_ * earlier.scale(self._tames_extremes)
             starts = np.column_stack([self.intercept_ + self.coef_ @ earlier.mean, w])
-        steps = np.zeros(len(starts)) if is_first else self.steps_
-        self._train(data, problems, starts, steps, monitor, is_stream=True)
+        else:
+            starts = problems.from_raw(np.column_stack([self.intercept_, self.coef_]))
+        steps = self.steps_ if is_stream and resumes else np.zeros(len(starts))
+        plan = self._plan(self._judges(problems, columns, is_stream), int(steps.sum()), is_stream)
+        train = train_in_batches if self.update == "batch" else train_by_rows
+        runs = train(problems, plan, np.ascontiguousarray(starts), steps, monitor)
+        keep_runs(self, data, runs)
+        self.steps_ = np.array([run.steps for run in runs], np.float64)
 
-    def _planes(self) -> Array:
-        return np.column_stack([self.intercept_, self.coef_])
-
-    def _conditioned(self, data: Training, earlier: Columns | None) -> Design:
+    def _conditioned(self, data: Training, earlier: Columns | None) -> tuple[Design, Columns | None]:
         design, self.columns_ = Design.of(data.X), None
         if not self.standardize:
-            return design
+            return design, None
         columns = Columns.of(design, data.weights, self._tames_extremes)
         columns = columns if earlier is None else earlier + columns
-        self.columns_ = dict(vars(columns))  # Before anything is cached there.
-        return design.about(columns.mean, self._scale(columns))
-
-    def _scale(self, columns: Columns) -> Array:
         finite_squares(columns.variance)
-        return columns.scale(self._tames_extremes)
+        self.columns_ = dict(vars(columns))  # Before anything is cached there.
+        return design.about(columns.mean, columns.scale(self._tames_extremes)), columns
 
     def _starts(self, problems: Problems) -> Array:
         if self.start is None:
@@ -123,28 +124,13 @@ class CorrectiveClassifier(IncrementalClassifier):
             )
         return problems.from_raw(np.broadcast_to(start, shape))
 
-    def _train(
-        self,
-        data: Training,
-        problems: Problems,
-        starts: Array,
-        steps: Array,
-        monitor: Monitor,
-        is_stream: bool,
-    ) -> None:
-        is_batch, seed = self.update == "batch", None
-        if self.shuffle and not is_batch:
-            state = self.random_state
+    def _plan(self, judging: Judging, steps: int, is_stream: bool) -> Plan:
+        (judge_of, n_epochs), seed, state = judging, None, self.random_state
+        if self.shuffle and self.update == "single":
             drawn = state if isinstance(state, Integral) else check_random_state(state).randint(2**31)
-            seed = int(drawn) + int(steps.sum())  # Each chunk of a stream gets an order of its own.
+            seed = int(drawn) + steps  # Each chunk of a stream gets an order of its own.
         rule = Rule(self.step, None if self.eta0 is None else float(self.eta0))
         takes_shortcuts = seed is not None and self.tol is not None and not is_stream
-        judge_of, n_epochs = self._judges(problems, is_stream)
-        takes_shortcuts = seed is not None and self.tol is not None and not is_stream
-        plan = Plan(
+        return Plan(
             rule, judge_of, 1 if is_stream else n_epochs, seed, self.trace, is_stream, takes_shortcuts
         )
-        train = train_in_batches if is_batch else train_by_rows
-        runs = train(problems, plan, np.ascontiguousarray(starts), steps, monitor)
-        keep_runs(self, data, runs)
-        self.steps_ = np.array([run.steps for run in runs], np.float64)

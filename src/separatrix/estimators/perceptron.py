@@ -1,14 +1,14 @@
 """The perceptron, and its squared and relaxation criteria."""
 
-from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from separatrix.estimators.corrective import CONSTRAINTS, CorrectiveClassifier
+from separatrix.estimators.corrective import CONSTRAINTS, CorrectiveClassifier, Judging
 from separatrix.estimators.inputs import Training
 from separatrix.estimators.outputs import goals
+from separatrix.matrix.columns import Columns
 from separatrix.matrix.design import Design
 from separatrix.matrix.types import Array
 from separatrix.solvers.criteria import CRITERIA, Problems
@@ -20,7 +20,7 @@ class Perceptron(CorrectiveClassifier):
     """Correct the weights for rows on the wrong side, until there are none.
 
     Many classes go one against the rest.
-    If rows are still wrong at the end, it warns, and keeps the best weights that ended an epoch.
+    If rows are still wrong at the end, it warns, and keeps the best weights that it judged.
 
     Parameters
     ----------
@@ -31,7 +31,8 @@ class Perceptron(CorrectiveClassifier):
     step : "constant", "inverse" (eta0 / k) or, except for the perceptron criterion, "optimal" or "newton".
     eta0 : the rate, used as given. None picks one that can't diverge: 1 for the perceptron criterion.
     tol, n_iter_no_change : give up when no plane can have a margin above `tol` times a typical row's length,
-        and the errors haven't fallen for `n_iter_no_change` epochs. With None for `tol`, never give up.
+        and the errors haven't fallen for `n_iter_no_change` epochs. With None for `tol`, never give up,
+        and neither average the weights nor skip rows.
     start : the first weights, (w0, w), in the units of X; or one such row for each two-class problem.
     standardize : take the steps on centred columns of like size. Results are in the units of X.
     shuffle, random_state : visit the rows in a new order in each epoch.
@@ -111,7 +112,7 @@ class Perceptron(CorrectiveClassifier):
             design, data.labels, data.weights, goals(data, self._margin), CRITERIA[self.criterion]
         )
 
-    def _judges(self, problems: Problems, is_stream: bool) -> tuple[Callable[[int], Pocket], int]:
+    def _judges(self, problems: Problems, columns: Columns | None, is_stream: bool) -> Judging:
         return lambda _: Pocket(problems, self._margin, self.tol, self.n_iter_no_change), self.max_iter
 
     def _default_starts(self, problems: Problems) -> Array:

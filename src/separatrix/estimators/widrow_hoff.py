@@ -1,6 +1,5 @@
 """Widrow and Hoff's rule, also called Adaline, LMS and the delta rule."""
 
-from collections.abc import Callable
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -8,14 +7,14 @@ import numpy as np
 from sklearn.utils._param_validation import StrOptions
 
 from separatrix.estimators.base import POSITIVE
-from separatrix.estimators.corrective import CONSTRAINTS, CorrectiveClassifier
+from separatrix.estimators.corrective import CONSTRAINTS, CorrectiveClassifier, Judging
 from separatrix.estimators.inputs import Training
 from separatrix.estimators.outputs import OUTPUTS_CONSTRAINT, SquaredErrorClassifier, goals
 from separatrix.matrix.columns import Columns
 from separatrix.matrix.design import Design
 from separatrix.matrix.types import Array
 from separatrix.solvers.criteria import CRITERIA, Problems
-from separatrix.solvers.widrow_hoff import Early, Lowest, judges
+from separatrix.solvers.widrow_hoff import Early, judges
 
 _TOL, _EARLY_EPOCHS = 1e-4, 4
 _FEW_COLUMNS, _FEW_ROWS = 50, 3  # With more columns, and fewer rows for each, the least J overfits.
@@ -104,15 +103,11 @@ class WidrowHoff(SquaredErrorClassifier, CorrectiveClassifier):
             starts[:, 0] = problems.goals.signs * problems.goals.by_class @ counts / problems.weights.sum()
         return starts
 
-    def _would_overfit(self, n_rows: int) -> bool:
-        if self.columns_ is None or len(self.columns_["mean"]) <= _FEW_COLUMNS:
-            return False
-        columns = Columns(**self.columns_)
-        return columns.are_words or int(columns.varies.sum()) > max(_FEW_COLUMNS, n_rows / _FEW_ROWS)
-
-    def _judges(self, problems: Problems, is_stream: bool) -> tuple[Callable[[int], Lowest], int]:
+    def _judges(self, problems: Problems, columns: Columns | None, is_stream: bool) -> Judging:
         tol = None if is_stream else _TOL if self.tol == "auto" else self.tol
         has_own_rate = self.update == "single" and self.step == "constant" and self.eta0 is None
-        if tol and self.tol == "auto" and has_own_rate and self._would_overfit(len(problems.labels)):
-            return lambda _: Early(problems), min(self.max_iter, _EARLY_EPOCHS)
+        if tol and self.tol == "auto" and has_own_rate and columns:
+            most_columns = max(_FEW_COLUMNS, len(problems.labels) / _FEW_ROWS)
+            if columns.are_words or np.count_nonzero(columns.varies) > most_columns:
+                return lambda _: Early(problems), min(self.max_iter, _EARLY_EPOCHS)
         return judges(problems, tol, self.eta0 is not None), self.max_iter

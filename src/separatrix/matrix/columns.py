@@ -44,8 +44,8 @@ class Columns:
         """The standard deviations, tamed if asked, for taking steps on. Rare columns share one scale."""
         scale = self.tamed() if is_tamed or self.are_words else self.deviations
         if self.are_words:
-            rare = scale[self._is_rare]
-            scale = np.maximum(scale, np.partition(rare, -len(rare) // 100)[-len(rare) // 100])
+            place = -np.count_nonzero(self._is_rare) // 100
+            scale = np.maximum(scale, np.partition(scale * self._is_rare, place)[place])
         return np.where(self.varies, scale, 1.0)
 
     def tamed(self) -> Array:
@@ -87,8 +87,8 @@ def _extremes(design: Design) -> tuple[Array, Array]:
     lows, highs, counts = zip(*threads.run(task, threads.spans(n, -(-n // n_parts))), strict=True)
     low, high = reduce(np.minimum, lows), reduce(np.maximum, highs)
     if design.is_sparse:
-        has_zeros = sum(counts) < n
-        low[has_zeros & (low > 0)], high[has_zeros & (high < 0)] = 0, 0
+        bounds = np.where(sum(counts) < n, 0.0, np.inf)  # Takes in the zeros that aren't stored.
+        low, high = np.minimum(low, bounds), np.maximum(high, -bounds)
     origin = design.centre - design.block.remainder
     return low + origin, high + origin
 

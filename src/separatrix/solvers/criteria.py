@@ -26,7 +26,7 @@ from separatrix.solvers.least_squares import LeastSquares
 
 # A score within this share of |a| |y| is on the plane, so that rounding never decides a tie.
 _TIE = 1e-13
-_FEW = 2  # Up to this many planes are quicker one by one than as a matrix.
+_FEW, _MANY_COLUMNS = 2, 1 << 15  # Few planes, or long ones, are quicker one by one than as a matrix.
 
 
 class Criterion(NamedTuple):
@@ -102,10 +102,10 @@ class Problems:
         """The task's result for each item, on threads if the data is large."""
         return threads.run(task, items) if self.is_large else [task(item) for item in items]
 
-    def to_raw(self, planes: Array) -> Array:
-        """a, or one a row, in the units of X."""
-        w, w0 = self.design.to_raw(planes[..., 1:].T, planes[..., 0])
-        return np.concatenate([np.asarray(w0)[..., None], w.T], axis=-1)
+    def to_raw(self, plane: Array) -> Array:
+        """a in the units of X."""
+        w, w0 = self.design.to_raw(plane[1:], plane[0])
+        return np.concatenate([[w0], w])
 
     def from_raw(self, planes: Array) -> Array:
         w, w0 = self.design.from_raw(planes[:, 1:].T, planes[:, 0])
@@ -128,7 +128,7 @@ class Problems:
         return [Standing(c, m, int(e), int(s), most) for c, m, e, s, most in sums.T.tolist()], pulls
 
     def _scores(self, W: Array) -> Array:
-        if len(W) > _FEW:
+        if len(W) > _FEW and not (self.design.is_sparse and W.shape[1] > _MANY_COLUMNS):
             return self.design.multiply(W.T)
         scores = [self.design.multiply(w) if w.any() else np.zeros(len(self.labels)) for w in W]
         return scores[0][:, None] if len(W) == 1 else np.column_stack(scores)

@@ -12,14 +12,12 @@ from separatrix.solvers.monitor import Monitor
 from separatrix.solvers.single_sample import Walk, Walkers
 from separatrix.solvers.visits import CORRECTIONS, EPOCH, PUSHED, short_length
 
-_VISITS_A_ROUND, _SCORES_A_ROUND = (
-    5000,
-    1 << 22,
-)  # The fewest that are worth its Python; the most it may hold.
+_VISITS_A_ROUND = 5000  # These take about as long as the Python around them.
+_SCORES_A_ROUND = 1 << 22
 _WEIGHTS_IN_CACHE = 1 << 16
 _CHEAP_TO_JUDGE = 200_000  # Values.
 _MOST_TRACED, _TRACE_WORK = 20_000, 2e9
-_MEAN = -1  # The place of the mean among a round's planes.
+_LAST, _MEAN = -2, -1  # Places among a round's planes.
 
 
 def train_by_rows(problems: Problems, plan: Plan, starts: Array, steps: Array, monitor: Monitor) -> list[Run]:
@@ -60,26 +58,30 @@ class _Rounds:
     ) -> list[Walkers]:
         """Walk and judge. Returns those that go on."""
         plan, numbers, n = self.plan, walkers.problems.tolist(), self.problems.design.shape[0]
-        planes, books, log = self.walk.advance(walkers, self._rates(walkers), plan.max_iter, self.most_traced)
-        last, epoch = len(books) - 1, int(books[-1, 0, EPOCH])
-        judged = self._worth_judging(not books[0, 0, EPOCH], last)
+        is_first = not walkers.books[0, EPOCH]
+        judges_all = self._judges_all(is_first)
+        rates, keeps_all = self._rates(walkers), judges_all or plan.trace
+        planes, books, log = self.walk.advance(walkers, rates, plan.max_iter, keeps_all, self.most_traced)
+        epoch, earlier = int(books[-1, 0, EPOCH]), range(1, len(books) - 1) if judges_all else []
+        judged = [*[0] * is_first, *[_MEAN] * plan.takes_shortcuts, *earlier, _LAST]
         with np.errstate(all="ignore"):
             flat = planes[judged].reshape(-1, planes.shape[2])
             standings = self.problems.measure(flat, np.array(numbers * len(judged)))[0]
         is_late = self.monitor.out_of_time(epoch, max(courses[p].judge.gap for p in numbers))
         stop = "iteration limit" if epoch == plan.max_iter else "time limit" if is_late else ""
+        made = books[-1, :, CORRECTIONS] - books[-2, :, CORRECTIONS]
         parts: list[tuple[list[int], bool]] = [([], False)]
         for place, p in enumerate(numbers):
             own = dict(zip(judged, standings[place :: len(numbers)], strict=True))
             if run := courses[p].after(planes[:, place], books[:, place], log[place], own, stop):
                 finished[p] = run
                 del courses[p]
-            elif walkers.is_alone or (self.may_skip and short_length(n, _last_corrections(books[:, place]))):
+            elif walkers.is_alone or (self.may_skip and short_length(n, made[place])):
                 parts.append(([place], True))
             else:
                 parts[0][0].append(place)
         return [
-            Walkers(walkers.problems[i], planes[last, i], books[last, i], alone) for i, alone in parts if i
+            Walkers(walkers.problems[i], planes[_LAST, i], books[-1, i], alone) for i, alone in parts if i
         ]
 
     def _rates(self, walkers: Walkers) -> Array:
@@ -88,15 +90,15 @@ class _Rounds:
         n, d = self.problems.design.shape
         room = _SCORES_A_ROUND // (n + d)
         room = max(2, room) if walkers.is_alone else max(1, room // self.most_together)
-        most = min(room, max(_VISITS_A_ROUND // n, 5), 50)
-        return self.walk.rates(int(walkers.books[0, EPOCH]), self.plan.max_iter, most)
+        epoch = int(walkers.books[0, EPOCH])
+        wanted = min(max(epoch // 2, min(_VISITS_A_ROUND // n, 50)), 8 * _VISITS_A_ROUND // n)
+        return self.walk.rates(epoch, self.plan.max_iter, min(room, max(wanted, 5)))
 
-    def _worth_judging(self, is_first: bool, last: int) -> list[int]:
+    def _judges_all(self, is_first: bool) -> bool:
         """A round's earlier epochs seldom beat its mean, and never its last where the rate falls."""
-        design, has_mean = self.problems.design, self.plan.takes_shortcuts and last > 1
+        design = self.problems.design
         is_cheap = is_first and design.n_stored + 4 * design.shape[1] < _CHEAP_TO_JUDGE
-        earlier = [] if self.walk.anneals or (has_mean and not is_cheap) else range(1, last)
-        return [*[0] * is_first, *[_MEAN] * has_mean, *earlier, last]
+        return not self.walk.anneals and (is_cheap or not self.plan.takes_shortcuts)
 
 
 class _Course(Course):
@@ -106,27 +108,26 @@ class _Course(Course):
         self, planes: Array, books: Array, log: Array, standings: dict[int, Standing], stop: str
     ) -> Run | None:
         """Take in this problem's part of what `Walk.advance` returns. There is a run if it has ended."""
-        last, epochs = len(books) - 1, books[:, EPOCH].astype(int).tolist()
+        epochs, counts = books[:, EPOCH].astype(int).tolist(), books[:, CORRECTIONS]
         # Other problems or max_iter may have set the length of such a round, and they are to decide nothing.
-        if _last_corrections(books) == 0:
-            epochs[last] = epochs[books[:, CORRECTIONS].argmax()]
-        if _last_corrections(books) == 0 or epochs[last] == self.plan.max_iter:
+        if counts[-1] == counts[-2]:
+            epochs[-1] = epochs[counts.argmax()]
+        if counts[-1] == counts[-2] or epochs[-1] == self.plan.max_iter:
             standings.pop(_MEAN, None)
-        is_hinged = self.problems.criterion.is_hinged
         for e, standing in standings.items():
-            bound = self._margin_bound(planes, books) if e == last and is_hinged else np.inf
-            if is_content := self.is_content(epochs[max(e, 0)], planes[e], standing, bound):
+            is_bounded = e == _LAST and self.problems.criterion.is_hinged
+            bound = self._margin_bound(planes, books) if is_bounded else np.inf
+            epoch = epochs[-1 if e == _LAST else max(e, 0)]  # The mean comes before the epochs that make it.
+            if is_content := self.is_content(epoch, planes[e], standing, bound):
                 break
+        end = e if e >= 0 else len(books) - 1
         if self.plan.trace:
-            self._record_round(planes, books[: (last if e == _MEAN else e) + 1, CORRECTIONS], log)
+            self._record_round(planes, counts[: end + 1], log)
         if not (is_content or stop):
             return None
-        run = self.end(epochs[e], stop, float(books[e, CORRECTIONS]))
-        if (
-            self.trace
-            and self.plan.takes_shortcuts
-            and not np.allclose(self.trace[-1].weights, run.plane, 1e-9, 0)
-        ):
+        run = self.end(epochs[end], stop, float(counts[end]))
+        may_be_a_mean = self.plan.trace and self.plan.takes_shortcuts
+        if may_be_a_mean and not np.allclose(self.trace[-1].weights, run.plane, 1e-9, 0):
             self._record_all(self.judge.best[None], [NO_ROWS])
         return run
 
@@ -138,11 +139,8 @@ class _Course(Course):
         if self._rounds == 0:
             self._earlier, self._pushed = planes[0], 0.0
         self._rounds += 1
-        move, push = (
-            planes[_MEAN] - self._earlier,
-            sum(books[1:, PUSHED].tolist()) / (len(books) - 1) - self._pushed,
-        )
-        share = 2 / (self._rounds + 1)
+        pushed, share = sum(books[1:, PUSHED].tolist()) / (len(books) - 1), 2 / (self._rounds + 1)
+        move, push = planes[_MEAN] - self._earlier, pushed - self._pushed
         self._earlier, self._pushed = self._earlier + share * move, self._pushed + share * push
         self._bound = min(self._bound, length(move) / push if push > 0 else np.inf)
         return self._bound
@@ -164,7 +162,3 @@ class _Course(Course):
             standings = self.problems.measure(planes[span], np.full(span.stop - span.start, self.problem))[0]
             for step in zip(planes[span], standings, rows[span], strict=True):
                 self.record(*step)
-
-
-def _last_corrections(books: Array) -> float:
-    return books[-1, CORRECTIONS] - books[-2, CORRECTIONS]

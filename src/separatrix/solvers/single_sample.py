@@ -95,19 +95,20 @@ class Walk:
         return self._rate / (np.sqrt(1 + (corrections + len(self._facts) / 2) / span) if self.anneals else 1)
 
     def advance(
-        self, walkers: Walkers, rates: Array, last_epoch: int, n_logged: int
+        self, walkers: Walkers, rates: Array, last_epoch: int, keeps_all: bool, n_logged: int
     ) -> tuple[Array, Array, Array]:
         """A whole epoch at each rate, or until `last_epoch` or until nothing is left to correct.
 
-        Returns the planes before and after each, and last their mean; the books before and after each;
-        and the row and the step of each problem's first corrections.
+        Returns the planes at the start, after each or only the last, and their mean; the books at the start
+        and after each; and the row and the step of each problem's first corrections.
         """
         problems, k, n = self._problems, len(walkers.problems), len(self._facts)
-        planes, ledger = (np.empty((len(rates) + 2, *now.shape)) for now in (walkers.planes, walkers.books))
+        planes = np.empty((len(rates) + 2 if keeps_all else 3, *walkers.planes.shape))
+        ledger = np.empty((len(rates) + 1, *walkers.books.shape))
         planes[0], ledger[0] = walkers.planes, walkers.books
         books, clock, log = widened(walkers.books), np.zeros(8, np.intp), np.empty((k, n_logged, 2))
         shortfalls, remainder = np.empty(n * walkers.is_alone), problems.remainder
-        books[:, visits.LOGGED], books[:, visits.ALONG] = 0, (walkers.planes[:, 1:] * remainder).sum(axis=1)
+        books[:, visits.LOGGED], books[:, visits.ALONG] = 0, np.einsum("kj,j->k", planes[0, :, 1:], remainder)
         buffer = widened(np.zeros(0 if problems.design.is_sparse else len(remainder)))
         state = widened(walkers.planes[:, 1:]), books, clock, np.empty(n, np.intp), shortfalls, log
         data = self._rows, buffer, remainder, remainder @ remainder, self._facts
@@ -116,4 +117,5 @@ class Walk:
         budget = 1 + _WORK_A_CALL // ((k + 1) * (problems.design.n_stored // n + 16))
         while not visits.walk(data, goals, self._rule, course, state, saved, budget):
             threads.checkpoint()
-        return planes[: clock[visits.SAVED] + 2], ledger[: clock[visits.SAVED] + 1], log
+        end = clock[visits.SAVED] + 1
+        return planes[[*range(end), -1]] if end + 1 < len(planes) else planes, ledger[:end], log

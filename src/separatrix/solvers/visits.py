@@ -27,7 +27,7 @@ _PLACE, _LENGTH, _MADE, _SHORT_LEFT, SAVED = range(5)
 @jit
 def short_length(n_rows: int, corrections: float) -> int:
     """The rows of a short pass, after a whole epoch with this many corrections; 0 if it wouldn't pay."""
-    length = max(int(5 * corrections), n_rows // 32, 100)
+    length = max(int(5 * corrections), n_rows // 32, 64)
     return length if 3 * length <= n_rows else 0
 
 
@@ -59,7 +59,6 @@ def walk(data: Any, goals: Any, rule: Any, course: Any, state: Any, saved: Any, 
         _save(W, books, data[2], planes, ledger, clock[SAVED])
         clock[SAVED] += 1
         if clock[SAVED] == len(rates) or epoch + 1 >= last_epoch or clock[_MADE] == 0:
-            _average(planes, clock[SAVED])
             return True
         wanted = short_length(n, clock[_MADE] * 1.0)
         if len(shortfalls) and wanted:
@@ -110,26 +109,19 @@ def _visit(data: Any, goals: Any, rule: Any, state: Any, rate: float, first: int
 
 
 @jit
-def _save(W: Array, books: Array, remainder: Array, planes: Array, ledger: Array, place: int) -> None:
-    """Pay the debt, and copy out the planes and the books."""
+def _save(W: Array, books: Array, remainder: Array, planes: Array, ledger: Array, count: int) -> None:
+    """Pay the debt, and copy out the books and the planes. The last of `planes` is the mean of all so far,
+    and the one before it is overwritten if there is no room for them all."""
+    share = 1 / (count + 1)
     for k in range(len(W)):
-        w, copy, debt = W[k], planes[place, k, 1:], books[k, _OWED]
-        for j in range(len(copy)):
-            w[j] = copy[j] = w[j] - debt * remainder[j]
-        books[k, _OWED], planes[place, k, 0] = 0.0, books[k, INTERCEPT]
+        w, plane, mean, debt = W[k], planes[min(count, len(planes) - 2), k], planes[-1, k], books[k, _OWED]
+        books[k, _OWED], plane[0] = 0.0, books[k, INTERCEPT]
+        for j in range(len(remainder)):
+            w[j] = plane[j + 1] = w[j] - debt * remainder[j]
+        for j in range(len(plane)):
+            mean[j] = mean[j] + share * (plane[j] - mean[j]) if count else plane[j]
         for j in range(ledger.shape[2]):
-            ledger[place, k, j] = books[k, j]
-
-
-@jit
-def _average(planes: Array, count: int) -> None:
-    """Put the mean of the first planes after them."""
-    for k in range(planes.shape[1]):
-        for j in range(planes.shape[2]):
-            total = 0.0
-            for place in range(count):
-                total += planes[place, k, j]
-            planes[count, k, j] = total / count
+            ledger[count, k, j] = books[k, j]
 
 
 @jit
