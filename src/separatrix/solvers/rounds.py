@@ -40,9 +40,8 @@ class _Rounds:
         self.walk, d = Walk(problems, plan.rule, plan.seed), problems.design.shape[1]
         self.may_skip = plan.takes_shortcuts and problems.criterion.is_hinged
         self.most_together = min(len(problems.goals.signs), -(-_WEIGHTS_IN_CACHE // d))
-        self.most_traced = (
-            int(min(_MOST_TRACED, _TRACE_WORK / (problems.design.n_stored + 100 * d))) * plan.trace
-        )
+        work = problems.design.n_stored + 100 * d
+        self.most_traced = int(min(_MOST_TRACED, _TRACE_WORK / work)) if plan.trace else 0
 
     def runs(self, walkers: Walkers) -> dict[int, Run]:
         courses = {
@@ -91,6 +90,7 @@ class _Rounds:
         room = _SCORES_A_ROUND // (n + d)
         room = max(2, room) if walkers.is_alone else max(1, room // self.most_together)
         epoch = int(walkers.books[0, EPOCH])
+        # Longer rounds save Python, but a fit can only end between them.
         wanted = min(max(epoch // 2, min(_VISITS_A_ROUND // n, 50)), 8 * _VISITS_A_ROUND // n)
         return self.walk.rates(epoch, self.plan.max_iter, min(room, max(wanted, 5)))
 
@@ -110,7 +110,7 @@ class _Course(Course):
         """Take in this problem's part of what `Walk.advance` returns. There is a run if it has ended."""
         epochs, counts = books[:, EPOCH].astype(int).tolist(), books[:, CORRECTIONS]
         # Other problems or max_iter may have set the length of such a round, and they are to decide nothing.
-        if counts[-1] == counts[-2]:
+        if counts[-1] == counts[-2] and not self.plan.is_stream:
             epochs[-1] = epochs[counts.argmax()]
         if counts[-1] == counts[-2] or epochs[-1] == self.plan.max_iter:
             standings.pop(_MEAN, None)
