@@ -1,6 +1,6 @@
 """python -m benchmarks.commands [PATTERN]: each command as a whole process, beside the same job as a script.
 
-The tables are made up, and each job is timed once. PATTERN picks jobs by their titles, such as "predict.*mixed".
+The tables are made up, and each job is timed once. PATTERN picks jobs by title, such as "predict.*mixed".
 """
 
 import compileall
@@ -19,6 +19,7 @@ import separatrix
 from separatrix.estimators.methods import METHODS
 
 SCRIPT = Path(__file__).with_name("script.py").read_text()
+_ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1"}  # With more, some scripts take ten times as long.
 HAVE_SCRIPTS = "fit", "predict", "compare", "summary", "separable"
 
 
@@ -93,7 +94,7 @@ def arguments(command: str, method: str, data: Path) -> list[str]:
 
 def measure(line: list[str], **changes: str) -> tuple[float, float, str]:
     """The seconds, the peak megabytes, and the output."""
-    started, environment = perf_counter(), os.environ | changes
+    started, environment = perf_counter(), os.environ | _ONE_BLAS_THREAD | changes
     child = subprocess.Popen([sys.executable, *line], stdout=PIPE, stderr=STDOUT, text=True, env=environment)
     output = child.stdout.read()
     _, child.returncode, usage = os.wait4(child.pid, 0)

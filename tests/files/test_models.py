@@ -150,6 +150,22 @@ def test_a_model_needs_the_parts_of_its_summary(part, path):
         sx.load(path)
 
 
+def test_a_sparse_matrix_that_claims_no_values_is_still_checked(path):
+    model = sx.SVC().fit(SPARSE, LABELS)
+    model.support_vectors_.indptr[-1] = 0
+    sx.save(model, path)
+    with pytest.raises(ValueError, match=r"not a valid model: .*out of order"):
+        sx.load(path)
+
+
+def test_a_category_is_never_scaled(path):
+    model = fitted("fisher")
+    model.preparation.scale[2] = 0.1
+    sx.save(model, path)
+    with pytest.raises(ValueError, match="not a valid model: its encoding"):
+        sx.load(path)
+
+
 def test_code_is_never_saved(path):
     with pytest.raises(ValueError, match="Can't save kernel, which is a function"):
         sx.save(sx.SVC(kernel=lambda A, B: A @ B.T), path)

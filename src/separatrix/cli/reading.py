@@ -48,13 +48,12 @@ def read_meanwhile(
 
 
 def table_report(table: Table) -> dict[str, Any]:
-    classes, counts = np.unique(table.y, return_counts=True)
     schema = table.schema
     return {
         "rows": len(table.y),
         "target": schema.target,
-        "classes": classes,
-        "class_counts": counts,
+        "classes": table.classes,
+        "class_counts": np.bincount(table.labels),
         "width": schema.width,
         "columns": {column.name: column.kind for column in schema.columns},
         "left_out": table.left_out,

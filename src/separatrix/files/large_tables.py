@@ -141,7 +141,7 @@ def read_large(source: str, choices: Choices, estimator: Any, scale: bool | None
         sample, n_drawn = _sampled_table(pieces, choices)
     except ValueError as error:
         raise ValueError(f"{source}: {error}") from None
-    schema, reader = sample.schema, _Reader(sample.schema, choices, np.unique(sample.y))
+    schema, reader = sample.schema, _Reader(sample.schema, choices, sample.classes)
     fill = Preparation.fit(sample.X[: max(1, n_drawn)], schema).fill
     tasks = [[piece] for piece in pieces]
     lengths, counts, levels, sums, squares, notes = chunks.total(_each(reader.census, tasks, fill))

@@ -45,7 +45,7 @@ class _Picture:
 
 def write_report(comparison: Comparison, table: Table, path: Source, source_name: str) -> None:
     """Write the page for a `comparison` that was made from `table`. It refers to nothing outside itself."""
-    classes, counts = np.unique(table.y, return_counts=True)
+    classes, counts = table.classes, np.bincount(table.labels)
     if len(table.y) != comparison.n_rows or not np.array_equal(classes, comparison.classes):
         raise ValueError("This is not the table that the comparison was made from.")
     with (

@@ -43,10 +43,8 @@ def write_trace(
             f"A trace takes at most {MOST_COLUMNS:,} columns, but the table has {table.X.shape[1]:,}. "
             "Trace a part of it."
         )
-    classes, labels = np.unique(table.y, return_inverse=True)
-    rows = np.flatnonzero(
-        np.isin(labels, _nearest(table, labels) if pair is None else pair_of(pair, classes))
-    )
+    classes, labels = table.classes, table.labels
+    rows = np.flatnonzero(np.isin(labels, _nearest(table) if pair is None else pair_of(pair, classes)))
     if len(rows) > MOST_ROWS:
         raise ValueError(
             f"A trace takes at most {MOST_ROWS:,} rows, but these classes have {len(rows):,}. "
@@ -89,15 +87,15 @@ def _traced(estimator: Any) -> Any:
     return estimator
 
 
-def _nearest(table: Table, labels: Array) -> Array:
+def _nearest(table: Table) -> Array:
     """Classes that lie far apart are often parted at once, which leaves nothing to watch."""
-    counts = np.bincount(labels)
+    counts = np.bincount(table.labels)
     large = np.argsort(-counts, kind="stable")[:_MOST_CANDIDATES]
     if len(large) <= 2:
         return large
     large = large[counts[large] >= counts[large[1]] / 4]
     X = Model.prepare(None, table.X, table.schema).prepared(table.X)
-    means = [X.T @ (labels == k) / counts[k] for k in large]
+    means = [X.T @ (table.labels == k) / counts[k] for k in large]
     return large[np.transpose(np.triu_indices(len(large), 1))[pdist(means).argmin()]]
 
 

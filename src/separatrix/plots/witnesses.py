@@ -27,7 +27,7 @@ def witness(X: Any, y: Any = None, *, classes: Any = None, ax: Axes | None = Non
     """
     table = as_table(X, y)
     model = Model.prepare(None, table.X, table.schema)
-    names, labels = np.unique(table.y, return_inverse=True)
+    names, labels = table.classes, table.labels
     prepared = model.prepared(table.X)
     pair, rows, proof = _first_proof(prepared, labels, names, classes)
     sides = (labels[rows] == pair[1]).astype(np.intp)

@@ -11,7 +11,7 @@ _SAMPLE = 200
 _SENTINELS = -99, -999, -9999, -99999
 
 
-def report_doubts(X: Array, y: Array, columns: list[Column], notes: Notes) -> None:
+def report_doubts(X: Array, labels: Array, columns: list[Column], notes: Notes) -> None:
     if len(X) < _FEWEST_ROWS:
         return
     least = np.fmin.reduce(X, axis=0)
@@ -20,14 +20,18 @@ def report_doubts(X: Array, y: Array, columns: list[Column], notes: Notes) -> No
             after = f"where {least[j]:g} stands far below the rest (if it means missing, say --missing)"
             notes.count("Found", 1, "column", after, [quoted(columns[j].name)])
     # Only a column that is constant within the first row's class can be the labels in other words.
-    is_alike = y == y[0]
+    is_alike = labels == labels[0]
     alike = X[np.flatnonzero(is_alike)[:_SAMPLE]]
     for j in np.flatnonzero((alike == alike[0]).all(axis=0)):
-        if len(columns) > 1 and np.array_equal(X[:, j] == X[0, j], is_alike) and _is_recoding(X[:, j], y):
+        if (
+            len(columns) > 1
+            and np.array_equal(X[:, j] == X[0, j], is_alike)
+            and _is_recoding(X[:, j], labels)
+        ):
             after = "giving the target exactly (if it isn't known in advance, --drop it)"
             notes.count("Found", 1, "column", after, [quoted(columns[j].name)])
 
 
-def _is_recoding(values: Array, y: Array) -> bool:
-    _, firsts, labels = np.unique(y, return_index=True, return_inverse=True)
+def _is_recoding(values: Array, labels: Array) -> bool:
+    firsts = np.unique(labels, return_index=True)[1]
     return np.array_equal(values[firsts][labels], values) and len(set(values[firsts])) == len(firsts)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -81,7 +82,7 @@ class Table:
     Attributes
     ----------
     X : one column for each in use. A category is its level's position; a missing value is NaN.
-    y : the labels.
+    classes, labels : the sorted classes, and each row's position among them. `y` is each row's class.
     rows : the number by which a message calls each row: in a file, its row as a spreadsheet shows it.
     positions : where each row stands among all the rows, labelled or not, from 0.
     shape : the rows and columns as read, before any were left out. A target column counts.
@@ -90,7 +91,8 @@ class Table:
     """
 
     X: Rows = field(repr=False)
-    y: Array = field(repr=False)
+    classes: Array = field(repr=False)
+    labels: Array = field(repr=False)
     schema: Schema
     rows: Array = field(repr=False)
     positions: Array = field(repr=False)
@@ -98,6 +100,12 @@ class Table:
     left_out: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     sheet: Sheet | None = field(default=None, repr=False)
+
+    @cached_property
+    def y(self) -> Array:
+        y = self.classes[self.labels]
+        y.flags.writeable = False  # A change would not reach `labels`.
+        return y
 
 
 def as_table(X: Any, y: Any = None, **choices: Any) -> Table:
@@ -122,7 +130,7 @@ def _plain_table(X: Any, y: Any) -> Table:
         raise ValueError(f"X must have rows and columns, but its shape is {X.shape}.")
     classes, labels = checked_labels(y, X.shape[0])
     rows = np.arange(X.shape[0])
-    return Table(X, classes[labels], Schema((), X.shape[1], ""), rows, rows, X.shape)
+    return Table(X, classes, labels, Schema((), X.shape[1], ""), rows, rows, X.shape)
 
 
 def interpret(sheet: Sheet, choices: Choices, notes: Notes) -> Table:
@@ -146,22 +154,16 @@ def interpret(sheet: Sheet, choices: Choices, notes: Notes) -> Table:
     is_labelled = ~np.isnan(labels)
     notes.count("Skipped", (~is_labelled).sum(), "row", "with no label", map(str, sheet.rows[~is_labelled]))
     shape, sheet = sheet.cells.shape, sheet.where(is_labelled)
-    y = classes[labels[is_labelled].astype(np.intp)]
-    table = Table(
-        None,
-        y,
-        Schema((), 0, target, missing=missing, exact=choices.exact),
-        sheet.rows,
-        np.flatnonzero(is_labelled),
-        shape,
-    )
+    labels = labels[is_labelled].astype(np.intp)
+    schema = Schema((), 0, target, missing=missing, exact=choices.exact)
+    table = Table(None, classes, labels, schema, sheet.rows, np.flatnonzero(is_labelled), shape)
     if sheet.matrix is None:
         return _with_columns(table, sheet, choices, notes)
     if sheet.matrix.nnz == 0:
         raise ValueError("Every value is zero.")
     base = min(1, int(sheet.matrix.indices.min())) if choices.index_base is None else choices.index_base
     X = rebased(sheet, base, sheet.matrix.shape[1] - base)
-    schema = replace(table.schema, width=X.shape[1], index_base=base)
+    schema = replace(schema, width=X.shape[1], index_base=base)
     return replace(table, X=X, schema=schema, shape=(shape[0], X.shape[1]), notes=tuple(notes), sheet=sheet)
 
 
@@ -243,5 +245,5 @@ def _with_columns(table: Table, sheet: Sheet, choices: Choices, notes: Notes) ->
     )
     shape = (table.shape[0], sheet.cells.width)
     X = values[:, : len(columns)]
-    report_doubts(X, table.y, columns, notes)
+    report_doubts(X, table.labels, columns, notes)
     return replace(table, X=X, schema=schema, shape=shape, left_out=left_out, notes=tuple(notes), sheet=sheet)

@@ -25,7 +25,6 @@ class Plan:
     """What is the same for every method and fold."""
 
     table: Table
-    classes: Array
     groups: Array | None
     C: float | None
     scale: bool | None
@@ -65,23 +64,23 @@ def attempt(plan: Plan, method: str, split: Split) -> Attempt:
 
     remarks = tuple(dict.fromkeys(filter(None, (_remark(each, estimator) for each in caught))))
     if len(train) == len(table.y):
-        predicted = np.searchsorted(plan.classes, estimator.predict(X))
+        predicted = np.searchsorted(table.classes, estimator.predict(X))
         return Attempt(predicted, seconds, remarks, parameters=parameters, tuning=tuning, model=model)
     X_test = model.prepared(table.X[test])
-    predicted = np.searchsorted(plan.classes, estimator.predict(X_test))
-    return Attempt(predicted, seconds, remarks, *_scored(plan, estimator, X_test))
+    predicted = np.searchsorted(table.classes, estimator.predict(X_test))
+    return Attempt(predicted, seconds, remarks, *_scored(table, estimator, X_test))
 
 
-def _scored(plan: Plan, estimator: Any, X: Any) -> tuple[Array | None, Array | None]:
+def _scored(table: Table, estimator: Any, X: Any) -> tuple[Array | None, Array | None]:
     """The scores and probabilities: of the second class, or of each if there are more."""
-    has_chances, n_classes = hasattr(estimator, "predict_proba"), len(plan.classes)
+    has_chances, n_classes = hasattr(estimator, "predict_proba"), len(table.classes)
     if n_classes == 2:
         return estimator.decision_function(X), estimator.predict_proba(X)[:, 1] if has_chances else None
-    if len(plan.table.y) * n_classes > MOST_KEPT:
+    if len(table.y) * n_classes > MOST_KEPT:
         return None, None
     own = estimator.predict_log_proba(X) if has_chances else estimator.decision_function(X)
     scores = np.full((len(own), n_classes), -np.inf, np.float32)  # The training rows may lack a class.
-    scores[:, np.searchsorted(plan.classes, estimator.classes_)] = own if own.ndim == 2 else np.c_[-own, own]
+    scores[:, np.searchsorted(table.classes, estimator.classes_)] = own if own.ndim == 2 else np.c_[-own, own]
     return scores, np.exp(scores) if has_chances else None
 
 

@@ -61,7 +61,7 @@ def compare(
     if C is not None and not C > 0:
         raise ValueError(f"C must be positive, not {C}.")
     table = as_table(X, y)
-    classes, labels = np.unique(table.y, return_inverse=True)
+    classes, labels = table.classes, table.labels
     if len(classes) < 2:
         raise ValueError(f"y holds only one class, {quoted(classes[0])}. A classifier needs two or more.")
     _check_size(names, len(labels), len(classes))
@@ -73,8 +73,8 @@ def compare(
     splits = [split for assignment in assignments for split in splits_of(assignment)]
     n_folds, everything = len(splits) // repeats, np.arange(len(labels))
     fits = [*splits, (everything, everything)]
-    notes = [*_remarks_on(table, classes, labels, n_folds, is_read=not isinstance(X, Table)), *said]
-    plan = Plan(replace(table, sheet=None), classes, groups, C, scale, seed, n_jobs)
+    notes = [*_remarks_on(table, n_folds, is_read=not isinstance(X, Table)), *said]
+    plan = Plan(replace(table, sheet=None), groups, C, scale, seed, n_jobs)
     n_units = len(labels) if groups is None else groups.max() + 1
     folding = Folding([len(test) for _, test in splits], n_folds, n_units)
     outcomes, hits, failures = {}, {}, {}
@@ -85,11 +85,11 @@ def compare(
             try:
                 if cluster.client() is not None:
                     monitor.say(f"{method} ({number + 1} of {len(names)}) on the cluster")
-                    attempts = cluster.spread(partial(_on_worker, plan, method, labels), fits)
+                    attempts = cluster.spread(partial(_on_worker, plan, method), fits)
                 for split in fits[len(attempts) :]:
                     monitor.stage = f"{method} ({number + 1} of {len(names)})"
                     monitor.say(f"fit {len(attempts) + 1} of {len(fits)}")
-                    attempts.append(_attempt(plan, method, split, labels))
+                    attempts.append(_attempt(plan, method, split))
             except (ValueError, MemoryError) as error:
                 failures[method] = str(error) or "It does not fit in memory."
                 continue
@@ -133,27 +133,28 @@ def _group_numbers(groups: Any, n_rows: int) -> Array:
     return np.unique(np.asarray(groups).astype(str), return_inverse=True)[1]
 
 
-def _remarks_on(table: Table, classes: Array, labels: Array, n_folds: int, is_read: bool) -> list[str]:
+def _remarks_on(table: Table, n_folds: int, is_read: bool) -> list[str]:
     """`is_read` says that the table was read here, so that the caller has not seen its notes."""
-    notes, counts = Notes(), np.bincount(labels)
+    notes, counts = Notes(), np.bincount(table.labels)
     if is_read:
         report_filled(table.X, table.schema, notes)
-    rare = [f"{quoted(classes[k])} ({counts[k]})" for k in np.flatnonzero(counts < n_folds)]
+    rare = [f"{quoted(table.classes[k])} ({counts[k]})" for k in np.flatnonzero(counts < n_folds)]
     notes.count(
         "Found", len(rare), "label", "on fewer rows than there are folds, and so not in every fold", rare
     )
     return [*(table.notes if is_read else ()), *notes]
 
 
-def _attempt(plan: Plan, method: str, split: Split, labels: Array) -> Attempt:
+def _attempt(plan: Plan, method: str, split: Split) -> Attempt:
+    labels = plan.table.labels
     if np.ptp(labels[split[0]]) == 0:  # Trained on one class, any method would predict just that.
         return _majority(labels, split)
     return attempt(plan, method, split)
 
 
-def _on_worker(plan: Plan, method: str, labels: Array, split: Split) -> Attempt:
+def _on_worker(plan: Plan, method: str, split: Split) -> Attempt:
     with _ONE_AT_A_TIME:
-        return _attempt(plan, method, split, labels)
+        return _attempt(plan, method, split)
 
 
 def _majority(labels: Array, split: Split) -> Attempt:
