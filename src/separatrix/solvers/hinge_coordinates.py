@@ -34,13 +34,14 @@ def minimise(
     state, goal, best = walk.state, 1.5 * tol, start
     due = n if d > n else 5 * n  # When the resting rows are next looked at. Wide rows settle in one pass.
     patience = _PATIENCE * (n + d / state["visit_cost"])
+    interval = max(2 * n, 10 * _CALL / state["visit_cost"])
     while True:
         passes = state["passes"]
         stride = state["visits"] / 10 + 1 if progress.is_traced else _SLICE / state["visit_cost"]
         walk.descend(goal, min(state["visits"] + stride, budget * n, due))
         is_late = progress.step(walk.plane, state["gap"], int(state["passes"] - passes))
         is_over, is_due = is_late or state["visits"] >= budget * n, state["visits"] >= due
-        if is_over or state["gap"] <= goal or (is_due and not goal):
+        if is_over or state["gap"] <= goal or (is_due and walk.is_hurried):
             found = certify(problem, walk.plane(), walk.table[:, ALPHA].copy())
             best = narrower(found, best)
             if is_over or best.relative_gap <= tol:
@@ -51,10 +52,11 @@ def minimise(
             walk.wake(problem.slacks(walk.plane()))
         else:
             continue
-        if state["visits"] >= patience * (3 if goal and state["gap"] < 300 * tol else 1):
+        is_nearly_there = not walk.is_hurried and state["gap"] < 300 * tol
+        if state["visits"] >= patience * (3 if is_nearly_there else 1):
             walk.hurry(problem)
             patience, goal = 2 * state["visits"], 0  # Momentum spoils the running estimate of the gap.
-        due = (1.3 if goal else 1.15) * state["visits"] + max(2 * n, 10 * _CALL / state["visit_cost"])
+        due = (1.15 if walk.is_hurried else 1.3) * state["visits"] + interval
 
 
 class _Walk:
@@ -74,13 +76,14 @@ class _Walk:
         state["length"] = self._remainder @ self._remainder
         state["rho"] = state["least_rho"] = 0.05 * design.typical_square * problem.has_intercept
         if start is not None:
-            self.table[:, ALPHA], state["multiplier"], state["dual"] = (
-                start.alphas,
-                start.plane[0],
-                start.dual,
-            )
+            self.table[:, ALPHA] = start.alphas
+            state["multiplier"], state["dual"] = start.plane[0], start.dual
             self._pull = design.multiply_transposed(problem.signs * start.alphas)
             state["leaning"] = self._pull @ self._remainder
+
+    @property
+    def is_hurried(self) -> bool:
+        return len(self._factors) > 0
 
     def plane(self) -> Array:
         excess, plane = self.state["excess"], np.empty(len(self._pull) + 1)
@@ -105,7 +108,7 @@ class _Walk:
         """Choose the columns' factors for the rows that are now free, and anchor w where it is."""
         state, alphas, w = self.state, self.table[:, ALPHA].copy(), self.plane()[1:]
         free = np.flatnonzero((alphas > 0) & (alphas < problem.cap * problem.weights))
-        factors = self._factors if len(self._factors) else np.ones(len(w))
+        factors = self._factors if self.is_hurried else np.ones(len(w))
         most = _MASS * max(1, len(alphas) / len(w))  # On tall data every column is in many rows.
         for _ in range(12):
             masses, squares = visits.masses(self._rows, free, factors)

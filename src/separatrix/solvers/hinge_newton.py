@@ -1,4 +1,8 @@
-"""The linear SVM by the rounds of `hinge_rounds`, on rows in memory."""
+"""The linear SVM by the rounds of `hinge_rounds`, on rows in memory.
+
+One loop serves all sizes. It runs compiled on small data, and in Python, which can share each pass
+among threads, on large.
+"""
 
 from typing import Any
 
@@ -12,7 +16,7 @@ from separatrix.solvers.hinge_passes import Point, advance, direction_from, proj
 from separatrix.solvers.hinge_rounds import CHECK, ROUND, STEP, first_pace, is_spent, next_move
 from separatrix.solvers.progress import Progress
 
-_FEW_COLUMNS, _FEW_VALUES = 128, 500_000
+_FEW_COLUMNS, _FEW_VALUES = 128, 800_000  # Past these, LAPACK and threads are faster.
 _STEPS_A_CALL = 50
 
 
@@ -32,9 +36,8 @@ def minimise(problem: Problem, start: Bracket | None, tol: float, progress: Prog
         if filled is None:
             is_due = _walk.py_func((design, progress), point, 1)
         else:
-            is_due = _walk(
-                filled, point, 1 if progress.is_traced or progress.out_of_time() else _STEPS_A_CALL
-            )
+            is_watched = progress.is_traced or progress.out_of_time()
+            is_due = _walk(filled, point, 1 if is_watched else _STEPS_A_CALL)
         if count := int(pace["all_steps"] - before):
             progress.step(point.plane.copy, pace["gap"], count)
         if is_due or progress.is_late:
@@ -54,7 +57,7 @@ def _first_sigma(problem: Problem, is_resumed: bool) -> float:
 
 @fast_jit
 def _walk(source: Any, point: Point, most_steps: int) -> bool:
-    """Steps and rounds, and whether they ended because a check is due. For large data Python runs this."""
+    """Steps and rounds, and whether they ended because a check is due."""
     if not point.paces[0]["all_steps"]:
         advance(source, point, 0.0)
     while most_steps:
@@ -73,12 +76,8 @@ def _walk(source: Any, point: Point, most_steps: int) -> bool:
 @fast_jit
 def _assess(point: Point) -> int:
     """Set the gradient and the estimate of the gap, and choose the next move."""
-    pace, plane, gradient, (excess, size, loads, loss, bound) = (
-        point.paces[0],
-        point.plane,
-        point.gradient,
-        point.sums,
-    )
+    pace, plane, gradient = point.paces[0], point.plane, point.gradient
+    excess, size, loads, loss, bound = point.sums
     gradient[0] = -excess * pace.has_intercept
     length = steepness = worst = 0.0
     for j in range(len(point.pull)):
@@ -103,14 +102,12 @@ def _assess(point: Point) -> int:
 
 @fast_jit
 def _descend(point: Point, direction: Array) -> float:
-    """Move the plane to where the slope along the line, which is piecewise linear, is nearly 0."""
-    pace, slacks, shifts, rates, weights = (
-        point.paces[0],
-        point.slacks,
-        point.shifts,
-        point.rates,
-        point.weights,
-    )
+    """Move the plane to where the slope along the line, which is piecewise linear, is nearly 0.
+
+    Returns the step's length, as a share of `direction`.
+    """
+    slacks, shifts, rates, weights = point.slacks, point.shifts, point.rates, point.weights
+    pace = point.paces[0]
     stiffness, cap, first_slope, overlap, length = pace.stiffness, pace.cap, 0.0, 0.0, 0.0
     for j in range(len(direction)):
         first_slope += direction[j] * point.gradient[j]

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from separatrix.matrix.design import Design
 from separatrix.matrix.row_space import RowSpace
 from separatrix.solvers import hinge_coordinates, hinge_newton, hinge_screening
 from separatrix.solvers.hinge import Bracket, Problem, certify
@@ -64,5 +65,16 @@ def _coordinate_budget(problem: Problem) -> float:
     n_steps = (6 if problem.is_squared else 16) * (1 + np.log1p(min(hardness, 1e3)) / 3)
     affordable = (n_steps * step + gram - 4e5) / n / (20 + length * (1.0 if design.is_sparse else 0.45))
     # The visits needed grow with C |x|^2 where classes overlap, which few rows to a column seldom do.
-    expected = 4 + 5 * np.sqrt(min(hardness, 30 * n / d))
+    expected = 4 + 5 * np.sqrt(hardness)
+    if expected > affordable > 16 * n / d:
+        expected = 4 + 16 * n / _columns_that_count(design)
     return 1.5 * affordable if expected < affordable else 0
+
+
+def _columns_that_count(design: Design) -> float:
+    """All of them, but for dense columns in such unequal units that the largest drown the rest."""
+    n, d = design.shape
+    if design.is_sparse:
+        return d
+    squares = (design.dense(np.arange(32) * n // 32) ** 2).sum(axis=0) + 1e-300
+    return 1 / ((squares / squares.sum()) ** 2).sum()

@@ -97,7 +97,7 @@ def when_compiled(twin: Callable[..., Any]) -> Callable[[Any], Any]:
 
 @register_jitable(error_model="numpy")
 def newton_direction(gram: Array, gradient: Array, stiffness: float, has_intercept: bool) -> Array:
-    """`gram` is the sum of weight * (1, x) (1, x)' over the free rows, for weights that average 1."""
+    """`gram` is the sum of weight * (1, x) (1, x)' over the free rows, for weights of about 1."""
     added, target = np.empty(len(gram)), np.empty(len(gram))
     for j in range(len(gram)):
         added[j], target[j] = 1 / stiffness, -gradient[j] / stiffness
@@ -108,10 +108,10 @@ def newton_direction(gram: Array, gradient: Array, stiffness: float, has_interce
 
 
 def _eliminate(H: Array, added: Array, x: Array) -> Array:
-    """By Cholesky's method. A pivot that is lost to rounding leaves its variable alone."""
-    L = np.empty_like(H)
+    """By Cholesky's method. A pivot that rounding makes negative leaves its variable alone."""
+    L = np.empty_like(H)  # With its diagonal inverted.
     for j in range(len(x)):
-        pivot, diagonal = H[j, j] + added[j], H[j, j] + added[j]
+        pivot = diagonal = H[j, j] + added[j]
         for k in range(j):
             pivot -= L[j, k] * L[j, k]
             x[j] -= L[j, k] * x[k]
