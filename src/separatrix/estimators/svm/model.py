@@ -9,7 +9,7 @@ from scipy.special import expit, log_expit
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from separatrix.diagnostics.kkt import KKT, OTHER_DATA, KKTByProblem, check, gathered
+from separatrix.diagnostics.kkt import KKT, OTHER_DATA, KKTByProblem, check, check_plane, gathered
 from separatrix.estimators.base import Classifier
 from separatrix.estimators.on_dask import by_block
 from separatrix.estimators.svm import pairs
@@ -131,12 +131,8 @@ class KernelModel(Classifier):
         problem = signs, self.C_[number] * data.weights[rows], signs * beta
         intercept = sign * self.intercept_[number]
         if hasattr(self, "coef_"):
-            design = Design.of(X).centred()
-            w, intercept = design.from_raw(sign * self.coef_[number], intercept)
-            scores, pull = design.multiply(w) + intercept, design.multiply_transposed(beta)
-            return check(
-                *problem, scores, float(w @ w), rows=data.rows[rows], dual_norm_squared=float(pull @ pull)
-            )
+            plane = sign * self.coef_[number], intercept
+            return check_plane(Design.of(X).centred(), plane, *problem, rows=data.rows[rows])
         sums = scorer.exact_sums(X, number)
         is_definite = getattr(scorer.kernel, "is_definite", True)
         return check(

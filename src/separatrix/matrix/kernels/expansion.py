@@ -43,14 +43,13 @@ class Expansion:
     def __call__(self, X: Rows) -> Array:
         """One row for each sum and one column for each row of X."""
         points, n = self._frame.place(X, self._dtype), X.shape[0]
-        if self._resident is not None and gpu.is_worth_it(self._frame, n * len(self._all)):
+        n_sums = self._coefficients.shape[0]
+        if self._resident is not None and gpu.is_worth_it(self._frame, n * len(self._all), n * n_sums):
             new = gpu.Resident(self._frame, points, self._resident)
-            return self._resident.sums(
-                self._on_gpu, self._coefficients.shape[0], new, new.upload(np.arange(n))
-            )
+            return self._resident.sums(self._on_gpu, n_sums, new, new.upload(np.arange(n)))
         if n > _FEW_ROWS or not self._frame.goes_row_by_row:
             targets = product.Targets(self._frame, points, np.arange(n))
-            return targets.sums(*self._as_sources, self._coefficients.shape[0])
+            return targets.sums(*self._as_sources, n_sums)
         # So few rows would leave a panel nearly empty, so the vectors fill the panels instead.
         panels = self._as_panels
         values = np.empty((n, panels.shape[0] * panels.shape[2]), self._dtype)

@@ -44,8 +44,8 @@ def require() -> Any:
     return cupy
 
 
-def is_worth_it(frame: Frame, n_values: int, fetch_cost: int = 0) -> bool:
-    return frame.suits_gpu and n_values * (frame.cost - fetch_cost) > CALL_COST
+def is_worth_it(frame: Frame, n_values: int, n_fetched: int) -> bool:
+    return n_values * frame.cost > CALL_COST + FETCH_COST * n_fetched
 
 
 class Terms(NamedTuple):
@@ -162,7 +162,8 @@ class Offloaded(Computed):
         return self._resident.upload(self.rows)
 
     def write(self, sources: Array, out: Array, slots: Array, offset: int) -> None:
-        if is_worth_it(self._frame, len(sources) * len(self.rows), FETCH_COST):
+        n_values = len(sources) * len(self.rows)
+        if is_worth_it(self._frame, n_values, n_fetched=n_values):
             self._resident.write(sources, self._uploaded, out, slots, offset)
         else:
             super().write(sources, out, slots, offset)
@@ -171,7 +172,7 @@ class Offloaded(Computed):
         return Offloaded(self._resident, self.rows[places])
 
     def product(self, sources: Array, coefficients: Array) -> Array:
-        if not is_worth_it(self._frame, len(sources) * len(self.rows)):
+        if not is_worth_it(self._frame, len(sources) * len(self.rows), n_fetched=len(self.rows)):
             return super().product(sources, coefficients)
         terms = self._resident.one_sum(sources, coefficients)
         return self._resident.sums(terms, 1, self._resident, self._uploaded)[0]
