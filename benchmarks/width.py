@@ -1,4 +1,4 @@
-"""python -m benchmarks.width [PATTERN]: every estimator beside scikit-learn's, on made-up data of many forms.
+"""python -m benchmarks.width [PATTERN]: every estimator beside scikit-learn's, on data of many forms.
 
 Both run at their defaults, so unlike the races this is not at equal accuracy: the table shows both
 held-out accuracies. It finds the shapes that tuning has missed.
@@ -14,8 +14,8 @@ from time import perf_counter, sleep
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn import discriminant_analysis, linear_model, svm
-from sklearn.preprocessing import normalize
+from sklearn import datasets, discriminant_analysis, linear_model, svm
+from sklearn.preprocessing import normalize, scale
 
 import separatrix as sx
 
@@ -50,8 +50,10 @@ FORMS = {
     "Fortran": np.asfortranarray,
     "frame": pd.DataFrame,
 }
+REAL = ("iris", "wine", "breast_cancer", "digits")  # scikit-learn's tables, standardised.
 # Rows, columns, classes and form. The kernel methods' sizes are those that scikit-learn ends in seconds.
 SMALL = [(100, 5, 2, ""), (200, 10, 2, ""), (200, 10, 3, "frame"), (200, 50, 10, ""), (200, 2000, 2, "")]
+SMALL += [(120, 4, 3, "iris"), (140, 13, 3, "wine"), (200, 30, 2, "breast_cancer"), (200, 64, 10, "digits")]
 KERNEL_SHAPES = [
     (3000, 8, 2, "weights"),
     (1500, 400, 4, "float32"),
@@ -69,6 +71,14 @@ LINEAR_SHAPES = [
     (3000, 20_000, 10, "text"),
     (1_000_000, 6, 2, ""),
 ]
+
+
+def real(name, n):
+    """As `made_up`, with the other rows repeated to make the 1,000."""
+    X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    own, others = np.split(np.random.default_rng(0).permutation(len(y)), [n])
+    X, others = scale(X), np.resize(others, 1000)
+    return X[own], y[own], None, X[others], y[others]
 
 
 def made_up(n, d, n_classes, form):
@@ -118,7 +128,7 @@ def main(pattern=""):
         for n, d, n_classes, form in SMALL + shapes:
             titles = {name: f"{name}, {n:,} x {d:,}, {n_classes} {form}".strip() for name in estimators}
             names = [name for name, title in titles.items() if re.search(pattern, title)]
-            data = made_up(n, d, n_classes, form) if names else ()
+            data = () if not names else real(form, n) if form in REAL else made_up(n, d, n_classes, form)
             for name in names:
                 if name == "Fisher" and form in ("text", "weights"):  # scikit-learn's takes neither.
                     continue
