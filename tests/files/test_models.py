@@ -150,6 +150,13 @@ def test_a_model_needs_the_parts_of_its_summary(part, path):
         sx.load(path)
 
 
+def test_a_summary_names_only_columns_that_exist(path):
+    sx.save(sx.LogisticRegression().fit(NUMBERS, LABELS), path)
+    rewritten(path, lambda tree: tree["state"]["inference_"]["fields"].update(collinear={"tuple": [3]}))
+    with pytest.raises(ValueError, match="not a valid model: its inference_"):
+        sx.load(path)
+
+
 def test_a_sparse_matrix_that_claims_no_values_is_still_checked(path):
     model = sx.SVC().fit(SPARSE, LABELS)
     model.support_vectors_.indptr[-1] = 0

@@ -70,6 +70,8 @@ def _check_estimator(estimator: Any) -> None:
 
 def _check_inference(inference: Any, width: int, n_classes: int) -> None:
     _require(hasattr(inference, "covariance"), "inference_")
+    places = [*inference.collinear, *(inference.separation.columns.tolist() if inference.separation else ())]
+    _require(all(type(place) is int and 0 <= place < width for place in places), "inference_")
     if inference.covariance is not None:
         size = (n_classes - 1) * (width + 1)
         _require(inference.covariance.shape == (size, size), "covariance")
