@@ -26,7 +26,7 @@ _PATTERN = re.compile(
     r"The '(?P<refused>\w+)' parameter of \w+|(?<![^\s(])'[^']*'"
     rf"|(?:(?<!\S)|(?=,))(?:(?P<phrase>{'|'.join(map(re.escape, _PHRASES))})"
     rf"|(?P<name>{'|'.join(_OPTIONS)}|{_SET})=(?P<value>{_VALUE})"
-    r"|(?P<bare>max_time|max_iter|cache_size|(?<=aise )tol))(?=[.,:]?(?:\s|$))"
+    r"|(?P<bare>max_time|max_iter|cache_size|(?<=aise |give )tol))(?=[.,:]?(?:\s|$))"
 )
 
 
