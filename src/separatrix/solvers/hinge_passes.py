@@ -137,7 +137,7 @@ def direction_from(source: Source, point: Point) -> Array:
 def _by_conjugate_gradients(design: Design, point: Point, progress: Progress) -> Array:
     free, gradient, pace = np.flatnonzero(point.is_free), point.gradient, point.paces[0]
     if not len(free):
-        return np.append(gradient[0] / pace["stiffness"], gradient[1:])
+        return np.append(np.sign(gradient[0]), gradient[1:])
     weights = pace["stiffness"] * point.weights * point.is_free
     if len(free) < len(weights) / 2:
         design, weights = design.take(free), weights[free]

@@ -55,7 +55,7 @@ def _coordinate_budget(problem: Problem) -> float:
     """The visits a row that coordinate descent may have, from rough costs in nanoseconds."""
     design = problem.design
     (n, d), length = design.shape, design.n_stored / design.shape[0]
-    hardness = problem.C * problem.weights.mean() * design.typical_square
+    hardness = problem.C * problem.weights.sum() / n * design.typical_square
     width = n if d > 2 * n else d
     if width > MOST_COLUMNS:
         return 3000

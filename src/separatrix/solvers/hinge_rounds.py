@@ -97,13 +97,13 @@ def when_compiled(twin: Callable[..., Any]) -> Callable[[Any], Any]:
 
 @register_jitable(error_model="numpy")
 def newton_direction(gram: Array, gradient: Array, stiffness: float, has_intercept: bool) -> Array:
-    """`gram` is the sum of weight * (1, x) (1, x)' over the free rows, for weights of about 1."""
+    """`gram` is the sum of weight * (1, x) (1, x)' over the free rows."""
     added, target = np.empty(len(gram)), np.empty(len(gram))
     for j in range(len(gram)):
         added[j], target[j] = 1 / stiffness, -gradient[j] / stiffness
         if not has_intercept:
             gram[0, j] = gram[j, 0] = target[0] = 0
-    added[0] = 0 if gram[0, 0] else 1e-3
+    added[0] = 0 if gram[0, 0] else abs(target[0]) + 1e-290  # With no free row, the intercept moves by 1.
     return _solution(gram, added, target)
 
 

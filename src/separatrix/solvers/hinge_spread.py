@@ -129,8 +129,7 @@ class _Fit:
                 self.query = self.query.moved(plane + (np.interp(0, slopes, _LENGTHS) - 1) * step)
                 return
         gradient = np.append(0, plane[1:]) - (answer.pulls[1] - answer.pulls[0])
-        unit = self._sample.weights.min()
-        step = newton_direction(answer.gram / unit, gradient, pace["stiffness"] * unit, pace["has_intercept"])
+        step = newton_direction(answer.gram, gradient, pace["stiffness"], pace["has_intercept"])
         self._slope, size = step @ gradient, answer.pulls[:, 0].sum()
         pace["decrease"] = -self._slope / 2
         figures = (

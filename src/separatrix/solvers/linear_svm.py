@@ -58,10 +58,11 @@ def solve(
     -1.0 or 1.0. `costs` are C times each row's weight: all positive, and all infinite for the hard
     margin, which raises `NotSeparableError` if there is none.
     """
-    C = float(costs.mean())
+    n, d = design.shape
+    C = float(costs.sum()) / n
     is_hard = bool(np.isinf(C))
     design = design.centred() if has_intercept else design
-    weights = np.ones(len(signs)) if is_hard else costs / C
+    weights = np.ones(n) if is_hard else costs / C
     problem = Problem(
         design, np.require(signs, np.float64, ["C", "W"]), weights, C, squared and not is_hard, has_intercept
     )
@@ -74,8 +75,8 @@ def solve(
 
     progress = Progress(monitor, record if trace else None)
     if trace:
-        record(np.zeros(design.shape[1] + 1) if first is None else first.plane)
-    aim = min(tol, _HARD_TOL if is_hard else _SMALL_TOL if design.n_stored <= _SMALL else tol)
+        record(np.zeros(d + 1) if first is None else first.plane)
+    aim = min(tol, _HARD_TOL if is_hard else _SMALL_TOL if n * d <= _SMALL else tol)
     is_done = first is not None and first.relative_gap <= aim
     found = first if first is not None and is_done else hinge_plan.minimise(problem, first, aim, progress)
     if fallback is not None and found.primal == np.inf:
