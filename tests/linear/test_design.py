@@ -55,6 +55,11 @@ def test_products_agree_with_the_standardised_table(kind, n, d, density):
         (design.gram(rows=rows[:0]), np.zeros((d, d))),
         (design.row_gram(rows), Z[rows] @ Z[rows].T),
         (design.take(rows).dense(ones=True), Y[rows]),
+        (design.of_columns(np.array([0, 3])).dense(), Z[:, [0, 3]]),
+        (
+            design.grams(weights[rows].reshape(2, 10), rows.reshape(2, 10), np.float64),
+            np.array([Y[half].T * weights[half] @ Y[half] for half in rows.reshape(2, 10)]),
+        ),
     ]:
         assert_allclose(found, expected, atol=1e-11 * abs(expected).max())
     assert_allclose(design.gram(dtype=np.float32), Z.T @ Z, atol=1e-5 * n)

@@ -180,3 +180,12 @@ def test_coordinate_ascent_in_two_halves_reaches_the_optimum_on_any_threads(k, m
     assert (one.coef_ == two.coef_).all()
     assert (one.coef_ != whole.coef_).any()
     assert_allclose(objective(one, X, y), objective(whole, X, y), rtol=1e-6)
+
+
+@pytest.mark.parametrize("k", [2, 5])
+@pytest.mark.parametrize("unit", [1e-60, 1e60])
+def test_the_unit_of_the_weights_changes_nothing(k, unit):
+    X, y = blobs(8, 600, 60, k)
+    plain, scaled = LogisticRegression().fit(X, y), LogisticRegression(1 / unit).fit(X, y, unit)
+    assert_allclose(scaled.convergence_.objective / unit, plain.convergence_.objective, rtol=1e-6)
+    assert scaled.n_iter_ <= plain.n_iter_ + 2

@@ -145,7 +145,7 @@ class Design:
     @cached_property
     def typical_square(self) -> float:
         """The mean squared length of a sample of the rows of X - centre; 1 in place of 0."""
-        remainder, rows = self.block.remainder, _sample(self.shape[0])
+        remainder, rows = self.block.remainder, _sample(self.shape[0], 16)
         square = _sum_of_squares(self.block.rows, rows, remainder) / len(rows) + remainder @ remainder
         if not square < _LARGEST_SQUARE:
             self.moments()  # Refuses the column at fault.
@@ -274,8 +274,8 @@ def _sparse_row_gram(block: SparseBlock, scale: Array) -> Array:
     return gram
 
 
-def _sample(n: int) -> Array:
-    count = min(n, 512, max(64, n // 8))
+def _sample(n: int, least: int = 64) -> Array:
+    count = min(n, 512, max(least, n // 8))
     return np.arange(count) * n // count
 
 

@@ -7,7 +7,7 @@ for two classes, the log-odds of the second; otherwise one a class, and then eac
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -37,6 +37,7 @@ class Point:
     curvatures: Array  # Sums of the same over those columns, one for each row.
     weights: Array  # Those in the curvatures, which Firth's penalty raises.
     odds: Array
+    exact_gap: float | None = field(default=None, init=False)  # Once a pass has found it.
 
     def probabilities(self) -> Array:
         if self.odds.ndim == 2:
@@ -129,7 +130,10 @@ class Likelihood:
         cautious = own + (plain**0.5 + (self.C / 2 * design.typical_square * excess) ** 0.5) ** 2
         if cautious <= enough or own + plain > enough:
             return cautious
-        return own + square(rest - np.outer(self.curved_sum(point) / point.class_curvatures.sum(), first))
+        if point.exact_gap is None:
+            mean = self.curved_sum(point) / point.class_curvatures.sum()
+            point.exact_gap = own + square(rest - np.outer(mean, first))
+        return point.exact_gap
 
     def curved_sum(self, point: Point) -> Array:
         """The sum of the rows, each times its curvature."""

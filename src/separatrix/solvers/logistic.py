@@ -115,24 +115,17 @@ def _minimise(
     likelihood: Likelihood, theta: Array | None, tol: float, progress: Progress, null: Array | None
 ) -> tuple[Point, Convergence]:
     design, (n, d) = likelihood.design, likelihood.design.shape
-    is_short = (
-        d > (2 if likelihood.n_classes == 2 else 1.2) * n and n <= _FEW_ROWS and likelihood.is_penalised
-    )
-    if (
-        not is_short
-        or likelihood.hardness < 3
-        or (design.is_sparse and logistic_coordinates.suits(likelihood))
-    ):
+    is_short = n <= _FEW_ROWS and d > (2 if likelihood.n_classes == 2 else 1.2) * n
+    is_hard = is_short and likelihood.is_penalised and likelihood.hardness >= 3
+    if not is_hard or (design.is_sparse and logistic_coordinates.suits(likelihood)):
         return _from_the_best_start(likelihood, theta, tol, progress, null)
     space = RowSpace.of(design)
     narrow, theta = replace(likelihood, design=space.design), None if theta is None else space.lower(theta)
     with progress.seen_through(space.lift):
         found, convergence = _from_the_best_start(narrow, theta, tol, progress, None)
     found = replace(found, theta=space.lift(found.theta))
-    if (
-        not space.is_exact
-        and abs((true := likelihood.at(found.theta)).value - found.value) > 0.01 * tol * found.value
-    ):
+    true = found if space.is_exact else likelihood.at(found.theta)
+    if abs(true.value - found.value) > 0.01 * tol * found.value:
         return logistic_newton.minimise(likelihood, true, tol, progress)
     return found, convergence
 
@@ -153,15 +146,12 @@ def _from_a_sample(likelihood: Likelihood, progress: Progress) -> Array | None:
     """On tall data the first steps need only a few of the rows."""
     n, (width, k) = len(likelihood.labels), likelihood.shape
     size = max(1000, (150 if k == 1 else 4 * k) * width, n // 32)
-    if (
-        6 * size > n
-        or (drawn := by_class(likelihood.labels, likelihood.weights, likelihood.totals, size)) is None
-    ):
+    drawn = None if 6 * size > n else by_class(likelihood.labels, likelihood.weights, likelihood.totals, size)
+    if drawn is None:
         return None
     rows, weights = drawn
-    sample = replace(
-        likelihood, design=likelihood.design.take(rows), labels=likelihood.labels[rows], weights=weights
-    )
+    design, labels = likelihood.design.take(rows), likelihood.labels[rows]
+    sample = replace(likelihood, design=design, labels=labels, weights=weights)
     return rough_start(sample, size / n, 3e-3, progress)
 
 

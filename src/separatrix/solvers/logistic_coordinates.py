@@ -73,7 +73,7 @@ def approach(likelihood: Likelihood, tol: float, progress: Progress) -> Point:
         gaps.append(gap := sum(gains) / sum(sizes))
         if progress.step(theta, gap) or not gap < 0.8 * gaps[-11]:
             break
-        if gap <= goal:
+        if gap * min(1, 2 * gap / gaps[-2] if seed else 1) <= goal:  # It was that large before the pass.
             point = likelihood.at(theta())
             shortfall = likelihood.gap(point, tol * point.value) / (tol * point.value)
             if shortfall <= 1 or gap < 1e-12:

@@ -25,10 +25,8 @@ def information(design: Design, probabilities: Array, weights: Array) -> Array:
     """The exact Hessian of the log-odds against the first class: the Fisher information."""
     if probabilities.shape[1] == 2:
         return design.gram(weights * probabilities[:, 0] * probabilities[:, 1], ones=True)
-    first = design.shape[1] + 1
-    return _softmax_hessian(design, probabilities, weights, np.arange(len(weights)), np.float64)[
-        first:, first:
-    ]
+    first, rows = design.shape[1] + 1, np.arange(len(weights))
+    return _softmax_hessian(design, probabilities, weights, rows, np.float64)[first:, first:]
 
 
 def hessian(
@@ -93,7 +91,9 @@ class Preconditioner:
         by_value = 0.7 + k / 8 if design.is_sparse else 0.25 + k / 25
         self._pass = 2.5e4 + n * (3 + k) + design.n_stored * by_value + 5 * width * k
         rungs = [_Rung("diagonal", 0, 2 * self._pass / k, 0, 0)]
-        rungs += [self._rung("head", size) for size in (250, 1000) if 3 * size < width]
+        rungs += [
+            self._rung("head", size) for size in (250, 1000) if 3 * size < width and likelihood.is_penalised
+        ]
         if k > 1 and width <= MOST_PARAMETERS:
             rungs.append(self._rung("shared", width))
         if k > 1 and k * width**2 <= 4 * MOST_PARAMETERS**2:
@@ -104,6 +104,7 @@ class Preconditioner:
         # Without a penalty, only the best can tell how far the fit has to go.
         self._rungs = rungs[-1:] if self.is_free or not likelihood.is_penalised else rungs
         is_single = rungs[-1].size > 20 and not self.is_free and design.typical_square < 1e12
+        is_single = is_single and 1e-12 < likelihood.totals.sum() < 1e12
         self._dtype = np.float32 if is_single else np.float64
         self._was_sampled, self._spent, self._value = False, 0.0, np.inf
 
@@ -166,9 +167,8 @@ class Preconditioner:
         rung, n = self._rungs[0], len(point.curvatures)
         if 40 < self._spent < np.inf and rung.kind == "whole":  # It is rounding that holds such a fit back.
             self._dtype = np.float64
-        is_by_class = rung.kind == "by class" and bool(
-            point.theta[1:].any()
-        )  # At w = 0 the classes are alike.
+        # At w = 0 the classes' blocks are alike, and one serves for all.
+        is_by_class = rung.kind == "by class" and bool(point.theta[1:].any())
         # Where all rows cost only a few passes, a large sample saves less than the steps that its errors add.
         most = n * (4 if is_by_class else 0.3 if n * rung.row < 4 * self._pass else 0.5)
         self._was_sampled = 0 < rung.n_rows <= most and not self.is_free
@@ -190,9 +190,8 @@ class Preconditioner:
 
     def _shared(self, point: Point, n_rows: float | None) -> tuple[Array, float]:
         rows, weights = self._sample(point, n_rows)
-        return self._factorised(
-            self._likelihood.design.gram(weights, rows, ones=True, dtype=self._dtype)[None]
-        )
+        H = self._likelihood.design.gram(weights, rows, ones=True, dtype=self._dtype)
+        return self._factorised(H[None])
 
     def _by_class(self, point: Point, n_rows: float | None) -> tuple[Array, float]:
         likelihood, (width, k), n = self._likelihood, self._likelihood.shape, len(point.curvatures)
@@ -201,14 +200,12 @@ class Preconditioner:
         def task(group: slice) -> float:
             curvatures = point.weights * point.odds[group] * (1 - point.odds[group])
             rows, weights = each_by_importance(curvatures, n_rows or 1e12)
-            factors[group], least_pivot = self._factorised(
-                likelihood.design.grams(weights, rows, self._dtype)
-            )
+            stack = likelihood.design.grams(weights, rows, self._dtype)
+            factors[group], least_pivot = self._factorised(stack)
             return least_pivot
 
-        return factors, min(
-            threads.run(task, threads.spans(k, int(_GROUP / (width * min(n, n_rows or n) + n))))
-        )
+        groups = threads.spans(k, int(_GROUP / (width * min(n, n_rows or n) + n)))
+        return factors, min(threads.run(task, groups))
 
     def _diagonal(self, point: Point, n_head: int, n_rows: float | None) -> Metric:
         """Once a fit drags on, the penalty counts for more: in wide data, most directions have no more."""
@@ -218,14 +215,9 @@ class Preconditioner:
         roots = np.sqrt(np.where(diagonal > 0, diagonal, np.inf))[:, None]
         if not n_head:
             return Metric(likelihood.shape, None, roots)
-        columns, (rows, weights) = (
-            np.sort(np.argpartition(-squares, n_head)[:n_head]),
-            self._sample(point, n_rows),
-        )
-        H, head = (
-            design.take(rows).of_columns(columns).gram(share * weights, ones=True),
-            np.append(0, columns + 1),
-        )
+        columns = np.sort(np.argpartition(-squares, n_head)[:n_head])
+        (rows, weights), head = self._sample(point, n_rows), np.append(0, columns + 1)
+        H = design.take(rows).of_columns(columns).gram(share * weights, ones=True)
         return Metric(likelihood.shape, self._factorised(H[None], head)[0], roots, head)
 
     def _sample(self, point: Point, n_rows: float | None) -> tuple[Array, Array]:

@@ -47,10 +47,9 @@ def minimise(
 
     def ending(status: str) -> tuple[Point, Convergence]:
         bound = gap if gap < np.inf else likelihood.gap(point, 0)
-        is_estimated = bound == np.inf or (status == "optimal" and bound > tol * size)
-        return point, report(
-            status, point.value, max(0, decrement) if is_estimated else bound, progress.n_steps
-        )
+        if bound == np.inf or (status == "optimal" and bound > tol * size):
+            bound = max(0, decrement)
+        return point, report(status, point.value, bound, progress.n_steps)
 
     def theta() -> Array:
         return point.theta
