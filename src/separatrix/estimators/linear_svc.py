@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils._param_validation import StrOptions
 
 from separatrix.diagnostics import kkt
@@ -82,7 +83,9 @@ class LinearSVC(LinearClassifier):
 
     def _fit(self, data: Training, monitor: Monitor) -> None:
         solutions = self._solve(data, monitor)  # Any working copy of X is gone before the vectors are copied.
-        self.coef_ = np.array([solution.w for solution in solutions])
+        # Sparse rows are scored from all the planes' weights for a column at once.
+        order: Any = "F" if sparse.issparse(data.X) else "C"
+        self.coef_ = np.array([solution.w for solution in solutions], order=order)
         self.intercept_ = np.array([solution.intercept for solution in solutions])
         self.convergence_ = combined([solution.convergence for solution in solutions], data.classes)
         self.n_iter_ = max(solution.convergence.n_iter for solution in solutions)
