@@ -6,7 +6,7 @@ from scipy import sparse
 from sklearn.datasets import load_breast_cancer, load_iris
 
 from separatrix import LinearSVC, NotSeparableError
-from separatrix.solvers import hinge_newton, hinge_passes, hinge_plan
+from separatrix.solvers import hinge_newton, hinge_pairs, hinge_passes, hinge_plan
 
 LOSSES = {"hinge": 1, "squared_hinge": 2}
 
@@ -20,6 +20,7 @@ def objective(model, X, y, costs):
 )
 def solver(request, monkeypatch):
     if request.param != "as planned":
+        monkeypatch.setattr(hinge_pairs, "suits", lambda _: False)
         monkeypatch.setattr(
             hinge_plan, "_coordinate_budget", lambda _: 1e6 * (request.param == "coordinates")
         )

@@ -10,7 +10,7 @@ import numpy as np
 
 from separatrix.matrix.design import Design
 from separatrix.matrix.row_space import RowSpace
-from separatrix.solvers import hinge_coordinates, hinge_newton, hinge_screening
+from separatrix.solvers import hinge_coordinates, hinge_newton, hinge_pairs, hinge_screening
 from separatrix.solvers.hinge import Bracket, Problem, certify
 from separatrix.solvers.hinge_rounds import MOST_COLUMNS
 from separatrix.solvers.progress import Progress
@@ -20,6 +20,10 @@ _FEW_ROWS = 400  # Dense wide data with no more rows than this goes straight to 
 
 def minimise(problem: Problem, start: Bracket | None, tol: float, progress: Progress) -> Bracket:
     """The first bracket within `tol`, or the narrowest that could be had."""
+    if start is None and hinge_pairs.suits(problem):
+        start = hinge_pairs.attempt(problem, tol, progress)
+        if start.relative_gap <= tol:
+            return start
     if hinge_screening.sample_size(problem):
         start = hinge_screening.approach(problem, start, tol, progress, _on_every_row)
         if start is not None and (start.relative_gap <= tol or progress.is_late):
