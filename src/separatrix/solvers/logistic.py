@@ -19,7 +19,7 @@ from separatrix.solvers.sampling import by_class
 from separatrix.solvers.trace import Step
 
 UNPENALISED_TOL = 1e-6  # At most: standard errors, and the search for separation, need the maximum itself.
-_FEW_ROWS = 1000  # Wide data with no more rows than this is solved in its row space.
+_FEW_ROWS = 1000  # Wide data with no more rows than this, or twice that if dense, is solved in its row space.
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,9 @@ def _minimise(
     likelihood: Likelihood, theta: Array | None, tol: float, progress: Progress, null: Array | None
 ) -> tuple[Point, Convergence]:
     design, (n, d) = likelihood.design, likelihood.design.shape
-    is_short = n <= _FEW_ROWS and d > (2 if likelihood.n_classes == 2 else 1.2) * n
+    is_short = (
+        n <= _FEW_ROWS * (1 if design.is_sparse else 2) and d > (2 if likelihood.n_classes == 2 else 1.2) * n
+    )
     is_hard = is_short and likelihood.is_penalised and likelihood.hardness >= 3
     if not is_hard or (design.is_sparse and logistic_coordinates.suits(likelihood)):
         return _from_the_best_start(likelihood, theta, tol, progress, null)

@@ -26,7 +26,7 @@ def suits(likelihood: Likelihood) -> bool:
     """Whether the rows are likely to be nearly orthogonal, and the penalty is firm enough."""
     design, (n, d) = likelihood.design, likelihood.design.shape
     is_wide = d > 1000 if design.is_sparse else d >= max(30, n - 1) and likelihood.n_classes == 2
-    if not is_wide or design.is_scaled or design.block.remainder.any() or likelihood.hardness > 1e5:
+    if not is_wide or design.is_scaled or design.block.remainder.any() or likelihood.hardness > 1e8:
         return False
     return not (d > 500 and likelihood.hardness > 30 and design.is_lopsided)
 
@@ -109,9 +109,11 @@ def _binary_pass(
         bend = max(p * (1 - p), implied * (1 - implied), (p - implied) ** 2 / 4)
         new = implied + (p - implied) / (1 + stiffness * bend)
         if stiffness > 300 and stiffness * abs(p - implied) > 1 and 1e-30 < new < 0.5:
-            for _ in range(3):  # Far off, the line is a poor guide. Newton's method in the logarithm is not.
+            for _ in range(30):  # Far off, the line is a poor guide. Newton's method in the logarithm is not.
                 error = np.log(new / (1 - new)) + margin + stiffness * (new - implied)
                 new = min(0.5, new * np.exp(-error / (1 / (1 - new) + stiffness * new)))
+                if abs(error) < 0.1:
+                    break
         step = sign * costs[i] * (new - implied)
         row_add(rows, i, copies * step, w)
         alphas[i] += step

@@ -209,16 +209,16 @@ class Preconditioner:
 
     def _diagonal(self, point: Point, n_head: int, n_rows: float | None) -> Metric:
         """Once a fit drags on, the penalty counts for more: in wide data, most directions have no more."""
-        likelihood, design, share = self._likelihood, self._likelihood.design, 0.05 if self._spent else 1
+        likelihood, design, boost = self._likelihood, self._likelihood.design, 20 if self._spent else 1
         squares = design.squares(point.curvatures + 1e-300)
-        diagonal = share * point.class_curvatures.mean() * np.append(1, squares) + likelihood.penalty
+        diagonal = point.class_curvatures.mean() * np.append(1, squares) + boost * likelihood.penalty
         roots = np.sqrt(np.where(diagonal > 0, diagonal, np.inf))[:, None]
         if not n_head:
             return Metric(likelihood.shape, None, roots)
         columns = np.sort(np.argpartition(-squares, n_head)[:n_head])
         (rows, weights), head = self._sample(point, n_rows), np.append(0, columns + 1)
-        H = design.take(rows).of_columns(columns).gram(share * weights, ones=True)
-        return Metric(likelihood.shape, self._factorised(H[None], head)[0], roots, head)
+        H = design.take(rows).of_columns(columns).gram(weights / boost, ones=True)
+        return Metric(likelihood.shape, self._factorised(H[None], head)[0] * boost**0.5, roots, head)
 
     def _sample(self, point: Point, n_rows: float | None) -> tuple[Array, Array]:
         """Rows, and weights that stand for the mean class's curvature."""

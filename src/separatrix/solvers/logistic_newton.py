@@ -42,7 +42,7 @@ def minimise(
         start = likelihood.at(likelihood.null_model())
     point, evaluate = start, evaluate or likelihood.at
     preconditioner, metric = preconditioner or Preconditioner(likelihood, null), None
-    gap, decrement, first, age, length, failures = np.inf, np.inf, np.inf, 0, 0.0, 0
+    gap, decrement, first, age, length, failures = np.inf, np.inf, np.inf, progress.n_steps, 0.0, 0
     enough, first_step = tol if is_rough else max(1e-6 * tol, 1e-20), progress.n_steps
 
     def ending(status: str) -> tuple[Point, Convergence]:
