@@ -70,7 +70,7 @@ def minimise(
         if metric is None or preconditioner.is_due(point, age, _passes_left(distance, first, decrement, age)):
             metric, age = preconditioner(point, age), 0
         direction, decrement = metric.direction(point.gradient, length)
-        first = first if age else decrement
+        first = first if age else decrement  # That of the newest stand-in, before any step.
         is_done = decrement <= enough * size
         is_wild = decrement > 2 * size  # No step can gain that much.
         is_doubted = is_done and not is_rough and ((gap > tol * size and preconditioner.climb()) or age > 0)
@@ -86,8 +86,8 @@ def minimise(
             metric = None
             if gap > tol * size and preconditioner.climb():
                 continue
-            is_close, failures = age == 0 and min(gap, 100 * decrement) <= tol * size, failures + 1
-            if is_close or failures > 3:
+            is_close, failures = min(gap, 100 * first) <= tol * size, failures + 1
+            if (is_close and age == 0) or failures > 3:
                 return ending("optimal" if is_close else "stalled")
             continue
         if passes > 2 and preconditioner.widen():
