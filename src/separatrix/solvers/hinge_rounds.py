@@ -64,8 +64,8 @@ def next_move(pace: Any, primal: float, mismatch: float, size: float, load: floa
     """
     sigma, steps, decrease = pace["sigma"], pace["steps"], pace["decrease"]
     is_last_round = mismatch <= 0.6 * pace["tol"] * primal
-    # Under a sharp corner, alphas that are far out cost little.
-    rounding = 1e-14 * min(primal, size, 100 * size * load / pace["stiffness"])
+    # Alphas that are far out cost little under a sharp corner, or in large units, which only a miss reveals.
+    rounding = 1e-14 * 1e-3 ** pace["misses"] * min(primal, size, 100 * size * load / pace["stiffness"])
     is_solved = max(decrease, pace["earlier"] * is_last_round) <= rounding
     is_due = pace["gap"] <= pace["tol"] or (is_solved and is_last_round) or is_spent(pace)
     pace["is_checked"] = is_due and not pace["is_checked"]
@@ -73,6 +73,7 @@ def next_move(pace: Any, primal: float, mismatch: float, size: float, load: floa
         pace["misses"] += is_solved
         return CHECK
     if steps >= _MOST_STEPS:  # Too sharp a corner. Loads far below sigma are the usual cause.
+        pace["misses"] += pace["misses"] > 0
         return _begin_round(pace, min(sigma / 4, 300 * load if load > 0 else sigma))
     if is_solved or (not is_last_round and decrease <= 0.03 * min(mismatch, size)):
         if steps >= pace["few_steps"] or pace["misses"] or sigma > pace["most_sigma"]:
