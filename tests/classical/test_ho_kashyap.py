@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.exceptions import ConvergenceWarning
 
 from separatrix import HoKashyap
+from separatrix.solvers import ho_kashyap
 
 X_IRIS, Y_IRIS = load_iris(return_X_y=True)
 
@@ -60,3 +62,16 @@ def test_a_rate_of_one_or_more_is_refused():
 def test_too_many_outputs_are_refused():
     with pytest.raises(ValueError, match="1,000,000 rows and 2,000 classes"):
         HoKashyap().fit(np.zeros((1_000_000, 1)), np.arange(1_000_000) % 2000)
+
+
+@pytest.mark.parametrize("storage", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("most_together", [400, 1000])
+def test_classes_step_together_as_they_would_alone(monkeypatch, storage, most_together):
+    monkeypatch.setattr(ho_kashyap, "_MOST_TOGETHER", most_together)
+    weights = np.arange(150) % 4 + 0.5
+    together = HoKashyap(trace=True).fit(storage(X_IRIS), Y_IRIS, weights)
+    for k, trace in enumerate(together.trace_):
+        alone = HoKashyap(trace=True).fit(X_IRIS, k == Y_IRIS, weights)
+        assert_allclose(together.coef_[k], alone.coef_[0])
+        for step, wanted in zip(trace, alone.trace_[0], strict=True):
+            assert_array_equal(step.rows, wanted.rows)

@@ -8,7 +8,6 @@ from sklearn.utils._param_validation import Interval
 from separatrix.estimators.base import POSITIVE, SHARED_CONSTRAINTS
 from separatrix.estimators.corrective import keep_runs
 from separatrix.estimators.inputs import Training
-from separatrix.estimators.linear import one_against_rest
 from separatrix.estimators.outputs import OUTPUTS_CONSTRAINT, SquaredErrorClassifier, goals
 from separatrix.matrix.design import Design
 from separatrix.solvers.criteria import CRITERIA, Problems
@@ -85,9 +84,8 @@ class HoKashyap(SquaredErrorClassifier):
             )
         design, wanted = Design.of(data.X).standardised(data.weights), goals(data, self.outputs)
         problems = Problems(design, data.labels, data.weights, wanted, CRITERIA["widrow-hoff"])
-        problems.least_squares  # noqa: B018  Factorised once, before the threads start.
         settings = Settings(self.eta0, self.tol, self.max_iter, self.exact, self.trace)
-        runs = one_against_rest(data, monitor, lambda problem, _: solve(problems, problem, settings, monitor))
+        runs = solve(problems, settings, monitor)
         keep_runs(self, data, runs)
         self.outcomes_ = [run.convergence.status for run in runs]
         self.n_iter_ = max(run.convergence.n_iter for run in runs) + 1

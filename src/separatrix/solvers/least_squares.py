@@ -69,14 +69,21 @@ class LeastSquares:
             self._used, self._design = self._design.used_columns(np.arange(len(weights)))
             self._penalty = self._penalty[self._used]
 
-    def solve(self, targets: Array) -> tuple[Array, list[Convergence]]:
-        """One row (w0, w) for each column of `targets`, and a report on each if the method iterates."""
-        level = self._weights @ targets / self._total
+    def solve(self, targets: Array, sums: Array | None = None) -> tuple[Array, list[Convergence]]:
+        """One row (w0, w) for each column of `targets`, and a report on each if the method iterates.
+
+        `sums`, those of weight * target * (1, row) on a centred design, may save a pass over the rows.
+        """
+        level = (self._weights @ targets if sums is None else sums[0]) / self._total
         reports: list[Convergence] = []
         if isinstance(self._method, _Rows):
             W = self._method.solve(targets - level)
+        elif isinstance(self._method, _Columns) and sums is not None:
+            W = self._method.solve(self._units[:, None] * (sums[1:] - self._mean[:, None] * sums[0]))
         elif isinstance(self._method, _Columns):
-            W = self._method.solve(self._products(targets - level))
+            W = self._method.solve(
+                self._design.multiply_transposed(self._weights[:, None] * (targets - level))
+            )
         else:
             solved = threads.run(self._iterate, list((targets - level).T))
             W, reports = np.zeros((len(self._units), len(solved))), [ending for _, ending in solved]
@@ -84,11 +91,18 @@ class LeastSquares:
         W = W * self._units[:, None]
         return np.column_stack([level - self._mean @ W, W.T]), reports
 
-    def _products(self, targets: Array) -> Array:
-        weighted = self._weights[:, None] * targets
-        if targets.shape[1] == 1:
-            return self._design.multiply_transposed(weighted[:, 0])[:, None]
-        return self._design.multiply_transposed(weighted)
+    @property
+    def least_pivot(self) -> float:
+        """The least share of a column's variance that others leave unexplained; 1 if it isn't known."""
+        return self._method.inverse.least_pivot if isinstance(self._method, _Columns) else 1.0
+
+    def whitening(self) -> Array:
+        """The mixes of the design's columns, one a column, that are uncorrelated and have variance 1."""
+        assert isinstance(self._method, _Columns)
+        mixes = (
+            np.sqrt(self._total) * self._units[:, None] * self._method.factors * self._method.inverse.root()
+        )
+        return mixes[:, mixes.any(axis=0)]
 
     def _iterate(self, target: Array) -> tuple[Array, Convergence]:
         design, weights, steps = self._design, self._weights, 0
@@ -123,13 +137,13 @@ class _Columns:
 
     def __init__(self, scatter: Array, ridge: float | Array) -> None:
         squares = finite_squares(scatter.diagonal())
-        self._factors = 1 / np.sqrt(np.where(squares > 0, squares + ridge, np.inf))[:, None]
-        scaled = scatter * self._factors * self._factors.T
+        self.factors = 1 / np.sqrt(np.where(squares > 0, squares + ridge, np.inf))[:, None]
+        scaled = scatter * self.factors * self.factors.T
         np.fill_diagonal(scaled, 1)
-        self._inverse = Pseudoinverse(scaled)
+        self.inverse = Pseudoinverse(scaled)
 
     def solve(self, products: Array) -> Array:
-        return self._factors * self._inverse.solve(self._factors * products)
+        return self.factors * self.inverse.solve(self.factors * products)
 
 
 class _Rows:

@@ -61,6 +61,12 @@ class Pseudoinverse:
     def null_part(self, V: Array) -> Array:
         return self.null @ (self.null.T @ V)
 
+    def root(self) -> Array:
+        """T, with a column for each pivot, such that T T' is the pseudoinverse."""
+        out = np.zeros((len(self.null), self.rank))
+        out[self._basic] = np.tril(lapack.dtrtri(self._factor, lower=True)[0]).T
+        return out - self.null_part(out) if self.null.size else out
+
     def solve(self, V: Array) -> Array:
         """The pseudoinverse times V, for V of shape (order,) or (order, k)."""
         out = np.zeros(V.shape)
