@@ -44,8 +44,8 @@ class Columns:
         """The standard deviations, tamed if asked, for taking steps on. Rare columns share one scale."""
         scale = self.tamed() if is_tamed or self.are_words else self.deviations
         if self.are_words:
-            place = -np.count_nonzero(self._is_rare) // 100
-            scale = np.maximum(scale, np.partition(scale * self._is_rare, place)[place])
+            rare = np.sort(scale.compress(self._is_rare))  # Partitioning is slow among so many equal values.
+            scale = np.maximum(scale, rare[-len(rare) // 100])
         return np.where(self.varies, scale, 1.0)
 
     def tamed(self) -> Array:
