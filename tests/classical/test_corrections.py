@@ -1,11 +1,13 @@
 """The perceptrons and Widrow-Hoff, step by step against the formulas, and as streams."""
 
 import re
+from itertools import pairwise
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.datasets import load_breast_cancer, load_iris
 
 from separatrix import LeastSquaresClassifier, Perceptron, WidrowHoff
 from separatrix.solvers import rounds, single_sample
@@ -207,3 +209,34 @@ def test_a_walk_in_pieces_is_the_same_walk(separable, monkeypatch):
     whole = Perceptron().fit(X, y)
     monkeypatch.setattr(single_sample, "_WORK_A_CALL", 1500)
     assert_array_equal(Perceptron().fit(X, y).coef_, whole.coef_)
+
+
+@pytest.mark.parametrize("storage", [np.array, sparse.csr_array])
+def test_widrow_hoff_is_quick_on_correlated_columns(storage):
+    X, y = load_breast_cancer(return_X_y=True)
+    X, weights = np.c_[X, X[:, 0] - X[:, 1], np.ones(len(y))], np.arange(len(y)) % 3 + 1.0
+    model = WidrowHoff(warm_start=True).fit(storage(X), y, weights)
+    exact = LeastSquaresClassifier().fit(X, y, weights)
+    assert (model.convergence_.status, model.n_iter_ < 100) == ("optimal", True)
+    excess = weights @ (model.decision_function(X) - exact.decision_function(X)) ** 2
+    assert_allclose(model.convergence_.gap, excess, rtol=1e-4)
+    # Like the closed form, it puts no weight where no row can tell.
+    unseen = np.r_[1, -1, np.zeros(28), -1, 0] * np.diag(np.cov(X.T, aweights=weights))
+    assert_allclose(model.coef_ @ unseen, 0, atol=1e-6)
+    reached = model.coef_
+    assert model.fit(storage(X), y, weights).n_iter_ == 0
+    assert_allclose(model.coef_, reached, rtol=1e-6, atol=1e-9)
+
+
+def test_each_step_on_uncorrelated_columns_corrects_one_row():
+    X, y = (part[50:] for part in load_iris(return_X_y=True))
+    Y, targets, start = np.c_[np.ones(100), X], 2.0 * y - 3, [0.5, 1, -1, 0, 2]
+    (trace,) = WidrowHoff(start=start, trace=True).fit(X, y).trace_
+    assert_allclose(trace[0].weights, start, atol=1e-9)
+    for before, after in pairwise(trace[:300]):
+        (row,) = after.rows
+        direction = (targets[row] - Y[row] @ before.weights) * np.linalg.solve(Y.T @ Y, Y[row])
+        move = after.weights - before.weights
+        assert move @ direction > 0
+        assert_allclose(move, move @ direction / (direction @ direction) * direction, atol=1e-9)
+        assert_allclose(after.criterion, ((Y @ after.weights - targets) ** 2).sum())

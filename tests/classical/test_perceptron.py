@@ -40,7 +40,7 @@ def test_the_margin_is_reached(separable, criterion, update):
 def test_overlap_gives_the_best_weights_and_says_so():
     X, y = OVERLAP
     with pytest.warns(ConvergenceWarning, match="best weights seen leave"):
-        model = Perceptron(update="batch", max_iter=60, trace=True).fit(X, y)
+        model = Perceptron(update="batch", max_iter=60, tol=None, trace=True).fit(X, y)
         single = [Perceptron(max_iter=epochs).fit(X, y).score(X, y) for epochs in range(1, 25)]
     errors = [step.errors for step in model.trace_[0]]
     assert np.count_nonzero(model.predict(X) != y) == model.convergence_.gap == min(errors) < max(errors[30:])
@@ -54,9 +54,15 @@ def test_it_gives_up_early_only_where_any_margin_is_thin(blobs, separable):
     assert Perceptron(n_iter_no_change=1).fit(X, y).score(X, y) == 1
 
 
+def test_a_slight_overlap_is_proved_soon():
+    with pytest.warns(ConvergenceWarning, match="No plane has a margin above"):
+        assert Perceptron().fit(*OVERLAP).n_iter_ <= 100
+
+
 @pytest.mark.parametrize("seed", range(3))
-def test_the_bound_on_the_margin_is_a_bound(separable, seed):
-    X, y, _ = separable(1500, 5, margin=0.004, seed=seed)
+@pytest.mark.parametrize("n", [200, 1500])
+def test_the_bound_on_the_margin_is_a_bound(separable, n, seed):
+    X, y, _ = separable(n, 5, margin=0.004, seed=seed)
     Y = (2 * y - 1)[:, None] * np.c_[np.ones(len(y)), X]
     plane = LinearSVC(C=1e4).fit(X, y)
     plane = np.r_[plane.intercept_, plane.coef_[0]]

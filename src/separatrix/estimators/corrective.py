@@ -24,7 +24,7 @@ from separatrix.solvers.pseudoinverse import finite_squares
 from separatrix.solvers.result import combined
 from separatrix.solvers.rounds import train_by_rows
 
-Judging: TypeAlias = tuple[Callable[[int], Judge], int]  # What makes each judge, and the most epochs.
+Task: TypeAlias = tuple[Problems, Callable[[int], Judge], int]  # With what makes judges, and the most epochs.
 
 CONSTRAINTS = SHARED_CONSTRAINTS | {
     "update": [StrOptions({"single", "batch"})],
@@ -64,12 +64,10 @@ class CorrectiveClassifier(IncrementalClassifier):
     trace: bool
     columns_: dict[str, Any] | None  # The fields of the `Columns` of all rows seen.
     steps_: Array
+    n_features_in_: int
     _tames_extremes = False  # Whether a column with far-out values is scaled down further.
 
-    def _problems(self, data: Training, design: Design, is_stream: bool) -> Problems:
-        raise NotImplementedError
-
-    def _judges(self, problems: Problems, columns: Columns | None, is_stream: bool) -> Judging:
+    def _task(self, data: Training, design: Design, columns: Columns | None, is_stream: bool) -> Task:
         raise NotImplementedError
 
     def _default_starts(self, problems: Problems) -> Array:
@@ -84,7 +82,7 @@ class CorrectiveClassifier(IncrementalClassifier):
     def _train(self, data: Training, monitor: Monitor, is_stream: bool, resumes: bool) -> None:
         earlier = Columns(**self.columns_) if is_stream and resumes and self.columns_ else None
         design, columns = self._conditioned(data, earlier)
-        problems = self._problems(data, design, is_stream)
+        problems, judge_of, n_epochs = self._task(data, design, columns, is_stream)
         if not resumes:
             starts = self._starts(problems)
         elif earlier and columns:
@@ -94,7 +92,7 @@ class CorrectiveClassifier(IncrementalClassifier):
         else:
             starts = problems.from_raw(np.column_stack([self.intercept_, self.coef_]))
         steps = self.steps_ if is_stream and resumes else np.zeros(len(starts))
-        plan = self._plan(self._judges(problems, columns, is_stream), int(steps.sum()), is_stream)
+        plan = self._plan(judge_of, n_epochs, int(steps.sum()), is_stream)
         train = train_in_batches if self.update == "batch" else train_by_rows
         runs = train(problems, plan, np.ascontiguousarray(starts), steps, monitor)
         keep_runs(self, data, runs)
@@ -113,10 +111,8 @@ class CorrectiveClassifier(IncrementalClassifier):
     def _starts(self, problems: Problems) -> Array:
         if self.start is None:
             return self._default_starts(problems)
-        start, shape = (
-            np.array(self.start, np.float64),
-            (len(problems.goals.signs), problems.design.shape[1] + 1),
-        )
+        start = np.array(self.start, np.float64)
+        shape = len(problems.goals.signs), self.n_features_in_ + 1
         if start.shape not in (shape, shape[1:]) or not np.isfinite(start).all():
             raise ValueError(
                 f"start must be finite, with shape {shape[1:]} or {shape}: the intercept, then a weight for "
@@ -124,8 +120,8 @@ class CorrectiveClassifier(IncrementalClassifier):
             )
         return problems.from_raw(np.broadcast_to(start, shape))
 
-    def _plan(self, judging: Judging, steps: int, is_stream: bool) -> Plan:
-        (judge_of, n_epochs), seed, state = judging, None, self.random_state
+    def _plan(self, judge_of: Callable[[int], Judge], n_epochs: int, steps: int, is_stream: bool) -> Plan:
+        seed, state = None, self.random_state
         if self.shuffle and self.update == "single":
             drawn = state if isinstance(state, Integral) else check_random_state(state).randint(2**31)
             seed = int(drawn) + steps  # Each chunk of a stream gets an order of its own.

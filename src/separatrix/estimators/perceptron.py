@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from separatrix.estimators.corrective import CONSTRAINTS, CorrectiveClassifier, Judging
+from separatrix.estimators.corrective import CONSTRAINTS, CorrectiveClassifier, Task
 from separatrix.estimators.inputs import Training
 from separatrix.estimators.outputs import goals
 from separatrix.matrix.columns import Columns
@@ -100,7 +100,7 @@ class Perceptron(CorrectiveClassifier):
     def _margin(self) -> float:
         return float(self.criterion == "relaxation" if self.margin is None else self.margin)
 
-    def _problems(self, data: Training, design: Design, is_stream: bool) -> Problems:
+    def _task(self, data: Training, design: Design, columns: Columns | None, is_stream: bool) -> Task:
         if self.criterion == "perceptron" and self.step in NEED_CURVATURE:
             raise ValueError(
                 f'step="{self.step}" needs curvature, but the perceptron criterion\'s Hessian is 0. '
@@ -108,12 +108,9 @@ class Perceptron(CorrectiveClassifier):
             )
         if self.criterion == "relaxation" and self.update == "single" and (self.eta0 or 0) >= 2:
             raise ValueError(f"The rate {self.eta0:g} diverges: it must be below 2. A rate of 1 is safe.")
-        return Problems(
-            design, data.labels, data.weights, goals(data, self._margin), CRITERIA[self.criterion]
-        )
-
-    def _judges(self, problems: Problems, columns: Columns | None, is_stream: bool) -> Judging:
-        return lambda _: Pocket(problems, self._margin, self.tol, self.n_iter_no_change), self.max_iter
+        margin, criterion = self._margin, CRITERIA[self.criterion]
+        problems = Problems(design, data.labels, data.weights, goals(data, margin), criterion)
+        return problems, lambda p: Pocket(problems, p, margin, self.tol, self.n_iter_no_change), self.max_iter
 
     def _default_starts(self, problems: Problems) -> Array:
         is_flat_at_zero = problems.criterion.is_squared and self._margin == 0

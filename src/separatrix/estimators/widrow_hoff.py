@@ -7,14 +7,14 @@ import numpy as np
 from sklearn.utils._param_validation import StrOptions
 
 from separatrix.estimators.base import POSITIVE
-from separatrix.estimators.corrective import CONSTRAINTS, CorrectiveClassifier, Judging
+from separatrix.estimators.corrective import CONSTRAINTS, CorrectiveClassifier, Task
 from separatrix.estimators.inputs import Training
 from separatrix.estimators.outputs import OUTPUTS_CONSTRAINT, SquaredErrorClassifier, goals
 from separatrix.matrix.columns import Columns
 from separatrix.matrix.design import Design
 from separatrix.matrix.types import Array
 from separatrix.solvers.criteria import CRITERIA, Problems
-from separatrix.solvers.widrow_hoff import Early, judges
+from separatrix.solvers.widrow_hoff import Early, decorrelated, judges
 
 _TOL, _EARLY_EPOCHS = 1e-4, 4
 _FEW_COLUMNS, _FEW_ROWS = 50, 3  # With more columns, and fewer rows for each, the least J overfits.
@@ -35,7 +35,8 @@ class WidrowHoff(SquaredErrorClassifier, CorrectiveClassifier):
         few rows for each column, where the least J overfits.
     max_iter : the most epochs.
     start : the first weights, (w0, w), in the units of X; or one such row for each two-class problem.
-    standardize : take the steps on columns with mean 0 and variance 1. Results are in the units of X.
+    standardize : take the steps on columns with mean 0 and variance 1, and at the default rate on
+        uncorrelated mixes of them if that is quicker. Results are in the units of X.
     shuffle, random_state : visit the rows in a new order in each epoch.
     trace : keep `trace_`, a list of steps for each two-class problem.
     class_weight, warm_start, max_time, n_jobs, verbose : as in every estimator.
@@ -89,10 +90,22 @@ class WidrowHoff(SquaredErrorClassifier, CorrectiveClassifier):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _problems(self, data: Training, design: Design, is_stream: bool) -> Problems:
+    def _task(self, data: Training, design: Design, columns: Columns | None, is_stream: bool) -> Task:
         if is_stream and not isinstance(self.outputs, Real | dict):
             raise ValueError("partial_fit sees only some of the rows, so outputs must be a number or a dict.")
-        return Problems(design, data.labels, data.weights, goals(data, self.outputs), CRITERIA["widrow-hoff"])
+        wanted, tol = (
+            goals(data, self.outputs),
+            None if is_stream else _TOL if self.tol == "auto" else self.tol,
+        )
+        problems = Problems(design, data.labels, data.weights, wanted, CRITERIA["widrow-hoff"])
+        if not (
+            tol and columns and self.update == "single" and self.step == "constant" and self.eta0 is None
+        ):
+            return problems, judges(problems, tol, self.eta0 is not None), self.max_iter
+        most_columns = max(_FEW_COLUMNS, len(data.labels) / _FEW_ROWS)
+        if self.tol == "auto" and (columns.are_words or np.count_nonzero(columns.varies) > most_columns):
+            return problems, lambda _: Early(problems), min(self.max_iter, _EARLY_EPOCHS)
+        return decorrelated(problems), judges(problems, tol, is_rate_given=False), self.max_iter
 
     def _default_starts(self, problems: Problems) -> Array:
         starts = super()._default_starts(problems)
@@ -102,12 +115,3 @@ class WidrowHoff(SquaredErrorClassifier, CorrectiveClassifier):
             )
             starts[:, 0] = problems.goals.signs * problems.goals.by_class @ counts / problems.weights.sum()
         return starts
-
-    def _judges(self, problems: Problems, columns: Columns | None, is_stream: bool) -> Judging:
-        tol = None if is_stream else _TOL if self.tol == "auto" else self.tol
-        has_own_rate = self.update == "single" and self.step == "constant" and self.eta0 is None
-        if tol and self.tol == "auto" and has_own_rate and columns:
-            most_columns = max(_FEW_COLUMNS, len(problems.labels) / _FEW_ROWS)
-            if columns.are_words or np.count_nonzero(columns.varies) > most_columns:
-                return lambda _: Early(problems), min(self.max_iter, _EARLY_EPOCHS)
-        return judges(problems, tol, self.eta0 is not None), self.max_iter

@@ -70,6 +70,8 @@ class Standing(NamedTuple):
 class Problems:
     """Rows, goals and a criterion: all that stays fixed while the weights move."""
 
+    is_round = False  # Whether the columns are known to be uncorrelated.
+
     def __init__(
         self, design: Design, labels: Array, weights: Array, goals: Goals, criterion: Criterion
     ) -> None:

@@ -3,22 +3,29 @@
 It stops once every row is beyond the margin. Overlapping classes never allow that, so it also stops
 when the errors have stopped falling and its own corrections prove that any margin is very thin: they
 add up to sum of c * z * y with c >= 0, and no plane has a margin above the length of that over sum of c.
+Any c >= 0 will do, so where the corrections are slow to prove it, the best c on some rows is worked out.
 """
 
 import numpy as np
 
 from separatrix.matrix.types import Array
 from separatrix.solvers.criteria import Problems, Standing
+from separatrix.solvers.epochs import length
+from separatrix.solvers.nearest_point import nearest_point
 from separatrix.solvers.result import Convergence
 
 _VANISHED = 1e-12  # With no margin, the squared criterion has crept to 0 at this share of its start.
 _NEAR_ENOUGH = 1e-3  # The share of its margin that relaxation, which only tends to it, may leave.
+_MOST_COLUMNS = 300  # For which the nearest point takes a fraction of a second.
 
 
 class Pocket:
     """Keeps the weights with the least weight of errors; of equals, the latest."""
 
-    def __init__(self, problems: Problems, margin: float, tol: float | None, patience: int) -> None:
+    def __init__(
+        self, problems: Problems, problem: int, margin: float, tol: float | None, patience: int
+    ) -> None:
+        self._overlap = _Overlap(problems, problem)
         self._is_squared, self._margin, self._radius = problems.criterion.is_squared, margin, problems.radius
         self._creeps = self._is_squared and margin == 0
         self._thin, self._patience = -1.0 if tol is None else tol * problems.radius, patience
@@ -40,8 +47,10 @@ class Pocket:
             self._status = "separated"
         elif self._creeps and standing.criterion <= _VANISHED * self._first.criterion:
             self._status = "collapsed" if self._has_shrunk() else "crept to the boundary"
-        elif self._kept.errors and self._bound <= self._thin and epoch - self._improved >= self._patience:
-            self._status = "not separated"
+        elif self._kept.errors and epoch - self._improved >= self._patience and self._thin > 0:
+            if self._thin < margin_bound < np.inf:
+                self._bound = min(margin_bound, self._overlap.margin_bound(epoch, self.best))
+            self._status = "not separated" if self._bound <= self._thin else ""
         return bool(self._status)
 
     def verdict(self, epochs: int, stop: str) -> Convergence:
@@ -67,6 +76,29 @@ class Pocket:
 
     def _has_shrunk(self) -> bool:
         return bool(self._last @ self._last < 1e-4 * (self._start @ self._start))
+
+
+class _Overlap:
+    """Bounds the margin by the rows nearest to a plane, for no more work than the epochs have taken."""
+
+    def __init__(self, problems: Problems, problem: int) -> None:
+        self._problems, self._problem, (n, d) = problems, problem, problems.design.shape
+        self._n_rows = min(n, max(256, 8 * d))
+        work = min(n, d) * d * (self._n_rows + 4 * min(n, d)) / 2 if d <= _MOST_COLUMNS else np.inf
+        # Until the rounds are long, their means go on getting better on new rows.
+        self._due = max(work / (problems.design.n_stored + 30 * n), 25 if self._n_rows == n else 100)
+
+    def margin_bound(self, epoch: int, plane: Array) -> float:
+        if epoch < self._due:
+            return np.inf
+        problems, rows = self._problems, np.arange(self._n_rows)
+        design, self._due = problems.design, np.inf
+        if len(rows) < design.shape[0]:
+            distances = abs(design.multiply(plane[1:]) + plane[0])
+            rows, self._due = np.sort(np.argpartition(distances, len(rows))[: len(rows)]), 4 * epoch
+        Y = problems.goals.signs[self._problem, problems.labels[rows], None] * design.dense(rows, ones=True)
+        shares = nearest_point(Y / problems.radius)
+        return length(shares @ Y) / shares.sum()
 
 
 def mean_difference(problems: Problems) -> Array:

@@ -22,6 +22,7 @@ _OVERSHOOT = 1.5  # Relaxation's default rate. Above 1, a row is carried past it
 _HOTTEST = 0.5  # The share of a typical row's shortfall that a step removes, at most.
 _FIRST_CYCLE = 25  # Epochs.
 _HOT, _COLD = 10.0, 0.07  # That share times rows over columns, as the first cycle starts and ends.
+_MILD, _MANY_ROWS = 2.5, 400  # Uncorrelated columns start no hotter, and past these rows cool twice as fast.
 
 
 @dataclass(frozen=True)
@@ -78,12 +79,12 @@ class Walk:
         """
         if not self.anneals:
             return np.full(min(most, n_epochs - epoch), self._rate)
-        growth = 1
-        while epoch >= (length := growth * _FIRST_CYCLE) and n_epochs >= 2 * length:
+        (n, d), is_round, growth = self._problems.design.shape, self._problems.is_round, 1
+        first, hot = _FIRST_CYCLE // (1 + (is_round and n > _MANY_ROWS)), _MILD if is_round else _HOT
+        while epoch >= (length := growth * first) and n_epochs >= 2 * length:
             epoch, n_epochs, growth = epoch - length, n_epochs - length, 2 * growth
-        n, d = self._problems.design.shape
         unit, is_last = min(d + 1, self._problems.radius**2) / (n * self._typical), n_epochs < 2 * length
-        hot = self._rate if is_last or self._is_exact else min(self._rate, _HOT * unit * growth**3)
+        hot = self._rate if is_last or self._is_exact else min(self._rate, hot * unit * growth**3)
         cold, length = min(_COLD * unit, hot / 5) / growth, n_epochs if is_last else length
         held = length // 3 if growth > 1 else 0
         cooled = np.maximum(np.arange(epoch - held, min(epoch + most, length) - held), 0)

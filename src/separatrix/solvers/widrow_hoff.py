@@ -10,12 +10,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from separatrix.matrix import memory
+from separatrix.matrix.design import Design
 from separatrix.matrix.types import Array
 from separatrix.solvers.criteria import Problems, Standing
 from separatrix.solvers.least_squares import should_factorise
 from separatrix.solvers.result import Convergence
 
 _FEWEST = 10
+_SMALL_COPY = 1 << 24  # Values.
+_CORRELATED = 0.2  # The share of a column's variance that the others leave unexplained.
 _PATIENCE = 100  # Epochs with no new low, after which a given rate is taken to have done what it can.
 
 _ADVICE = {
@@ -23,6 +27,38 @@ _ADVICE = {
     "iteration limit": 'Raise max_iter, or use update="batch" with step="newton".',
     "time limit": "Raise max_time, or fit again with warm_start=True to go on from here.",
 }
+
+
+class _Decorrelated(Problems):
+    """The same problems on uncorrelated mixes of the columns, where J is as steep in every direction."""
+
+    is_round = True
+
+    def __init__(self, plain: Problems) -> None:
+        self._plain, self._mixes = plain, plain.least_squares.whitening()
+        design = Design.of(plain.design.multiply(self._mixes))
+        super().__init__(design, plain.labels, plain.weights, plain.goals, plain.criterion)
+
+    def to_raw(self, plane: Array) -> Array:
+        return self._plain.to_raw(np.concatenate([plane[:1], self._mixes @ plane[1:]]))
+
+    def from_raw(self, planes: Array) -> Array:
+        planes = self._plain.from_raw(planes)
+        return np.column_stack([planes[:, 0], np.linalg.lstsq(self._mixes, planes[:, 1:].T, 0)[0].T])
+
+
+def decorrelated(problems: Problems) -> Problems:
+    """On uncorrelated columns, if the epochs that this saves cost more than a dense copy of the rows."""
+    (n, d), stored, k = problems.design.shape, problems.design.n_stored, len(problems.goals.signs)
+    has_room = n * d <= _SMALL_COPY or n * d <= min(4 * stored, memory.limit() / 32)
+    if not (has_room and should_factorise(problems.design)):
+        return problems
+    pivot = problems.least_squares.least_pivot
+    if not 0 < pivot < _CORRELATED:
+        return problems
+    # Costs are in values visited, with 30 more for each row. A flat direction takes about 1 / pivot epochs.
+    plain, mixed = (10 + 1 / pivot) * (stored + 30 * n), 10 * n * (d + 30)
+    return _Decorrelated(problems) if k * (plain - mixed) > n * d * (5 + d / 16) else problems
 
 
 class Lowest:
