@@ -96,6 +96,16 @@ def test_the_gap_is_closed_on_larger_data(name, C):
     assert_allclose(abs(signed).sum() - pull @ pull / 2, objective(model, X, y, C), rtol=1.01e-4)
 
 
+def test_empty_columns_change_nothing():
+    X, y = text(9, 150, 300, k=3)
+    places = np.sort(np.random.default_rng(0).choice(100_000, 300, replace=False))
+    hashed = sparse.csr_matrix((X.data, places[X.indices], X.indptr), (150, 100_000))
+    model, expected = LinearSVC(tol=1e-9, warm_start=True).fit(hashed, y), LinearSVC(tol=1e-9).fit(X, y)
+    assert_allclose(model.coef_[:, places], expected.coef_, atol=1e-3)
+    assert model.kkt(hashed, y).relative_gap < 1e-8
+    assert model.fit(hashed, y).n_iter_ < expected.n_iter_ / 2
+
+
 def test_with_no_free_vector_the_intercept_is_the_midpoint():
     model = LinearSVC(C=0.01).fit([[0.0], [1.0], [4.0], [9.0]], [0, 0, 1, 1])
     assert_allclose(abs(model.dual_coef_), 0.01)

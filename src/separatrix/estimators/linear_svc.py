@@ -15,8 +15,9 @@ from separatrix.exceptions import NotSeparableError
 from separatrix.matrix import threads
 from separatrix.matrix.blocks import take_rows
 from separatrix.matrix.design import Design
+from separatrix.matrix.hollow import without_empty_columns
 from separatrix.matrix.spread import Spread
-from separatrix.matrix.types import Array
+from separatrix.matrix.types import Array, Rows
 from separatrix.solvers import hinge_spread, hulls, linear_svm
 from separatrix.solvers.hinge_rounds import MOST_COLUMNS
 from separatrix.solvers.monitor import Monitor
@@ -82,10 +83,10 @@ class LinearSVC(LinearClassifier):
         self.random_state = random_state
 
     def _fit(self, data: Training, monitor: Monitor) -> None:
-        solutions = self._solve(data, monitor)  # Any working copy of X is gone before the vectors are copied.
+        columns, solutions = self._solve(data, monitor)  # Any working copy of X is gone from here on.
         # Sparse rows are scored from all the planes' weights for a column at once.
-        order: Any = "F" if sparse.issparse(data.X) else "C"
-        self.coef_ = np.array([solution.w for solution in solutions], order=order)
+        self.coef_ = np.zeros((len(solutions), data.shape[1]), order="F" if sparse.issparse(data.X) else "C")
+        self.coef_[:, columns] = [solution.w for solution in solutions]
         self.intercept_ = np.array([solution.intercept for solution in solutions])
         self.convergence_ = combined([solution.convergence for solution in solutions], data.classes)
         self.n_iter_ = max(solution.convergence.n_iter for solution in solutions)
@@ -106,9 +107,11 @@ class LinearSVC(LinearClassifier):
         for name in ("support_", "support_vectors_", "n_support_", "dual_coef_"):  # They grow with the rows.
             self.__dict__.pop(name, None)
 
-    def _solve(self, data: Training, monitor: Monitor) -> list[linear_svm.Solution]:
-        design = self._design(data)
-        costs, resumes = self.C * data.weights, self._can_resume(data)
+    def _solve(self, data: Training, monitor: Monitor) -> tuple[Array | slice, list[linear_svm.Solution]]:
+        """The columns that the planes were fitted on, and the fits."""
+        is_narrowed = _is_hollow(data) and not self.trace
+        columns, X = without_empty_columns(data.X) if is_narrowed else (slice(None), data.X)
+        design, costs, resumes = self._design(X), self.C * data.weights, self._can_resume(data)
 
         def solve(problem: int, signs: Array) -> linear_svm.Solution:
             try:
@@ -119,17 +122,17 @@ class LinearSVC(LinearClassifier):
                     squared=self.loss == "squared_hinge",
                     has_intercept=self.fit_intercept,
                     tol=self.tol,
-                    start=self._start(problem, data.rows, signs) if resumes else None,
+                    start=self._start(problem, data.rows, columns, signs) if resumes else None,
                     monitor=monitor,
                     trace=self.trace,
                 )
             except NotSeparableError as error:
                 raise hulls.renumbered(error, data.rows, _name(data.classes, problem)) from None
 
-        return one_against_rest(data, monitor, solve)
+        return columns, one_against_rest(data, monitor, solve)
 
-    def _design(self, data: Training) -> Design:
-        return Design.of(data.X).centred() if self.fit_intercept else Design.of(data.X)
+    def _design(self, X: Rows) -> Design:
+        return Design.of(X).centred() if self.fit_intercept else Design.of(X)
 
     def _keep_support(self, data: Training, alphas: list[Array]) -> None:
         n_classes = len(data.classes)
@@ -153,9 +156,9 @@ class LinearSVC(LinearClassifier):
         alphas[places] = signs[places] * self.dual_coef_[problem]
         return alphas if np.array_equal(rows[places], self.support_) and alphas.min() >= 0 else None
 
-    def _start(self, problem: int, rows: Array, signs: Array) -> linear_svm.Start:
+    def _start(self, problem: int, rows: Array, columns: Array | slice, signs: Array) -> linear_svm.Start:
         return linear_svm.Start(
-            self.coef_[problem], self.intercept_[problem], self._alphas(problem, rows, signs)
+            self.coef_[problem, columns], self.intercept_[problem], self._alphas(problem, rows, signs)
         )
 
     def kkt(self, X: Any, y: Any, sample_weight: Any = None) -> kkt.KKT | kkt.KKTByProblem:
@@ -166,7 +169,7 @@ class LinearSVC(LinearClassifier):
             )
         with threads.limit(self.n_jobs):
             data = training(self._new_rows(X), y, sample_weight, self.class_weight)
-            design = self._design(data)
+            design = self._design(data.X)
 
             def check(problem: int, signs: Array) -> kkt.KKT:
                 is_same = np.array_equal(data.classes, self.classes_)
@@ -179,6 +182,12 @@ class LinearSVC(LinearClassifier):
 
             reports = one_against_rest(data, Monitor(), check)
         return kkt.gathered({_name(data.classes, problem): each for problem, each in enumerate(reports)})
+
+
+def _is_hollow(data: Training) -> bool:
+    """Whether the planes outweigh the data. Values that overflow are refused by column, so none may move."""
+    is_wide = sparse.issparse(data.X) and data.shape[1] * (len(data.classes) - 1) > data.X.nnz
+    return is_wide and abs(data.X.data).max(initial=0) < 1e100
 
 
 def _name(classes: Array, problem: int) -> str:
