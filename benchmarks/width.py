@@ -50,9 +50,11 @@ FORMS = {
     "Fortran": np.asfortranarray,
     "frame": pd.DataFrame,
 }
+SPARSE = ("text", "hashed")
 REAL = ("iris", "wine", "breast_cancer", "digits")  # scikit-learn's tables, standardised.
 # Rows, columns, classes and form. The kernel methods' sizes are those that scikit-learn ends in seconds.
 SMALL = [(100, 5, 2, ""), (200, 10, 2, ""), (200, 10, 3, "frame"), (200, 50, 10, ""), (200, 2000, 2, "")]
+SMALL += [(200, 5, 20, "")]
 SMALL += [(120, 4, 3, "iris"), (140, 13, 3, "wine"), (200, 30, 2, "breast_cancer"), (200, 64, 10, "digits")]
 KERNEL_SHAPES = [
     (3000, 8, 2, "weights"),
@@ -69,6 +71,7 @@ LINEAR_SHAPES = [
     (5000, 500, 2, ""),
     (10_000, 50_000, 2, "text"),
     (3000, 20_000, 10, "text"),
+    (2000, 2**20, 2, "hashed"),
     (1_000_000, 6, 2, ""),
 ]
 
@@ -86,10 +89,11 @@ def made_up(n, d, n_classes, form):
     generator = np.random.default_rng(n + d)
     y = generator.permutation(n + 1000) % n_classes
     y[:n] = generator.permutation(n) % n_classes
-    if form == "text":
+    if form in SPARSE:
         columns = (d * generator.uniform(size=(len(y), 60)) ** 5).astype(np.int32)
         columns[:, :4] += (50 * y[:, None]).astype(np.int32)
-        places = np.repeat(np.arange(len(y), dtype=np.int32), 60), columns.ravel() % d
+        columns = (columns.ravel() % d).astype(np.int64) * (40_503 if form == "hashed" else 1) % d
+        places = np.repeat(np.arange(len(y), dtype=np.int32), 60), columns.astype(np.int32)
         X = normalize(sparse.csr_matrix((np.ones(columns.size), places), (len(y), d)).sqrt())
     else:
         centres = generator.normal(size=(n_classes, d)) * (1 + np.log(n_classes)) / np.sqrt(d)
@@ -130,7 +134,7 @@ def main(pattern=""):
             names = [name for name, title in titles.items() if re.search(pattern, title)]
             data = () if not names else real(form, n) if form in REAL else made_up(n, d, n_classes, form)
             for name in names:
-                if name == "Fisher" and form in ("text", "weights"):  # scikit-learn's takes neither.
+                if name == "Fisher" and form in (*SPARSE, "weights"):  # scikit-learn's takes neither.
                     continue
                 (ours, accuracy), (theirs, peers) = (timed(make, *data) for make in estimators[name])
                 ratios.append(theirs / ours)

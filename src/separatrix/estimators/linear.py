@@ -96,6 +96,8 @@ def linear_scores(X: Rows, coef: Array, intercept: Array) -> Array:
                 multiply_tall(X[span], W, scores[span])
 
         threads.run(multiply, threads.spans(len(X), max(256, 2 * threads.WORTH_A_THREAD // X.shape[1])))
+    elif X.size < 4 * X.shape[1] and not isinstance(X, np.ndarray):  # A design has values for every column.
+        scores = X @ W
     else:
         scores = Design.of(X).multiply(W)
     scores += intercept

@@ -15,8 +15,8 @@ from separatrix.exceptions import NotSeparableError
 from separatrix.matrix import threads
 from separatrix.matrix.blocks import take_rows
 from separatrix.matrix.design import Design
-from separatrix.matrix.hollow import without_empty_columns
 from separatrix.matrix.spread import Spread
+from separatrix.matrix.storage import without_empty_columns
 from separatrix.matrix.types import Array, Rows
 from separatrix.solvers import hinge_spread, hulls, linear_svm
 from separatrix.solvers.hinge_rounds import MOST_COLUMNS

@@ -17,7 +17,7 @@ from scipy import sparse
 from separatrix.matrix import threads
 from separatrix.matrix.jit import frozen
 from separatrix.matrix.kernels import loops
-from separatrix.matrix.storage import dense
+from separatrix.matrix.storage import dense, places_among, without_empty_columns
 from separatrix.matrix.types import Array, Rows
 
 _SPARSE_COST = 200  # One sparse multiply-add takes about as long as this many dense ones.
@@ -74,8 +74,9 @@ class Frame:
         self.is_sparse = sparse.issparse(X)
         self.n_head, self.n_tail, shared_per_pair = X.shape[1], 0, 0.0
         if self.is_sparse:
-            self._columns, places, counts = _used_columns(X)
-            shares = counts / max(1, X.shape[0])
+            self._columns, used = without_empty_columns(X)
+            places = used.indices
+            shares = np.bincount(places, minlength=len(self._columns)) / max(1, X.shape[0])
             is_head = shares**2 * _SPARSE_COST > 1
             if max(X.data.max(initial=0), -X.data.min(initial=0)) > _FAR / kernel.scale:
                 is_head[np.unique(places[np.abs(X.data) > _FAR / kernel.scale])[:_MOST_FAR_COLUMNS]] = True
@@ -141,27 +142,8 @@ class Frame:
         if not self.is_sparse:
             return head, (np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0, dtype)), squares
         X = sparse.csr_array(X)
-        places = _find(self._columns, X.indices, X.shape[1])
+        places = places_among(self._columns, X.indices, X.shape[1])
         rows = X.indptr.astype(np.int64), places, frozen(np.ascontiguousarray(X.data, np.float64))
         tail = np.zeros(n + 1, np.int64), np.empty(X.nnz, np.int32), np.empty(X.nnz, dtype)
         count = loops.split(rows, self._homes, self._centre, scale, head, tail, squares)
         return head, (tail[0], tail[1][:count], tail[2][:count]), squares
-
-
-def _used_columns(X: Rows) -> tuple[Array, Array, Array]:
-    """The columns that hold anything, each entry's place among them, and their counts."""
-    if X.shape[1] > 8 * X.nnz:
-        return np.unique(X.indices, return_inverse=True, return_counts=True)
-    counts = np.bincount(X.indices, minlength=X.shape[1])
-    columns = np.flatnonzero(counts)
-    return columns, _find(columns, X.indices, X.shape[1]), counts[columns]
-
-
-def _find(columns: Array, wanted: Array, width: int) -> Array:
-    """Each wanted column's place among the sorted `columns`, or -1. Memory never grows with `width`."""
-    if width > 8 * len(wanted):
-        places = np.searchsorted(columns, wanted)
-        return np.where(np.append(columns, -1)[places] == wanted, places, -1)
-    table = np.full(width, -1, np.intp)
-    table[columns] = np.arange(len(columns))
-    return table[wanted]
