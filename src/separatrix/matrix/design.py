@@ -247,7 +247,7 @@ class Design:
 
         def task(span: slice) -> Array:
             gram = np.zeros((n, n))
-            buffer = np.empty((n, min(d, max(512, 2 * n))))
+            buffer = np.empty((n, min(d, max(1800, 2 * n))))  # Rows a power of two apart share cache sets.
             for piece in threads.spans(span.stop - span.start, buffer.shape[1]):
                 threads.checkpoint()
                 panel = buffer[:, : piece.stop - piece.start]
@@ -257,7 +257,8 @@ class Design:
                 gram += panel @ panel.T
             return gram
 
-        return _total(threads.run(task, _spans(d, n * d * (2 + n / 16), n * n)))
+        # It is a fit's first large job, so a second thread must also pay for waking an idle core.
+        return _total(threads.run(task, _spans(d, n * d * (0.25 + n / 64), n * n)))
 
 
 def _sparse_row_gram(block: SparseBlock, scale: Array) -> Array:
