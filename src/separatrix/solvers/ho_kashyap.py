@@ -7,7 +7,7 @@ has stopped falling, an exact test has the last word. Several classes step toget
 over the rows serves them all.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import compress
 from typing import Any
 
@@ -39,29 +39,28 @@ class Settings:
     trace: bool
 
 
-@dataclass
 class _Steps:
-    """Where one problem's steps ended. `gap` is the part of J from rows with e > 0."""
+    """Where one problem's steps have got to. `gap` is the part of J from rows with e > 0."""
 
-    count: int = 0
-    plane: Array = field(default_factory=lambda: np.zeros(0))  # In the units of X.
-    value: float = np.inf
-    gap: float = np.inf
-    n_wrong: int = 0
-    is_inseparable: bool = False
-    trace: list[Step] = field(default_factory=list)
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self.count, self.value, self.trace = settings, -1, np.inf, list[Step]()
+
+    def go_on_after(self, plane: Array, value: float, gap: float, n_wrong: float, n_beyond: float) -> bool:
+        is_flat = self._settings.tol is not None and self.value - value <= self._settings.tol * value
+        self.count, self.plane, self.value, self.gap = self.count + 1, plane, value, gap
+        self.n_wrong, self.is_inseparable = int(n_wrong), n_beyond == 0
+        return not (n_wrong == 0 or self.is_inseparable or is_flat or self.count == self._settings.max_iter)
 
 
 def solve(problems: Problems, settings: Settings, monitor: Monitor) -> list[Run]:
     """The run of each problem. The design is centred."""
-    ends = [_Steps() for _ in problems.goals.signs]
-    room = min(
-        max(problems.design.n_stored, _TILE), _MOST_TOGETHER
-    )  # The outputs take no more than the rows.
-    for span in threads.spans(len(ends), room // sum(problems.design.shape)):
-        wanted = (problems.goals.signs[span] * problems.goals.by_class[span]).take(problems.labels, 1)
-        wanted *= problems.by_row
-        _step(problems, wanted, ends[span], settings, monitor)
+    design, goals = problems.design, problems.goals
+    ends = [_Steps(settings) for _ in goals.signs]
+    room = min(max(design.n_stored, _TILE), _MOST_TOGETHER)  # The outputs take no more than the rows.
+    for span in threads.spans(len(ends), room // sum(design.shape)):
+        targets = (goals.signs[span] * goals.by_class[span]).take(problems.labels, 1)
+        targets *= problems.by_row
+        _step(problems, targets, ends[span], settings, monitor)
     return problems.each(lambda p: _settled(problems, p, ends[p], settings, monitor), range(len(ends)))
 
 
@@ -70,39 +69,25 @@ def _step(
 ) -> None:
     """Take the steps from `targets`, which holds z * b with a line for each problem."""
     planes, raised = np.zeros((len(live), problems.design.shape[1] + 1)), np.zeros((len(live), 0), bool)
-    sums, _, squares = _sweep(problems, planes, targets, np.zeros(len(live)), 0.0)
-    for step in range(settings.max_iter + 1):
-        planes, noise = problems.least_squares.solve(targets.T, sums)[0], _ROUNDING * np.sqrt(squares)
+    sums, _, noise = _sweep(problems, planes, targets, np.zeros(len(live)), 0.0)
+    while live:
+        planes = problems.least_squares.solve(targets.T, sums)[0]
         before = targets.copy() if settings.trace else targets
-        sums, tallies, squares = _sweep(problems, planes, targets, noise, settings.rate)
-        is_last = (
-            monitor.out_of_time(step, tallies[1].sum() / (tallies[0].sum() or 1)) or step == settings.max_iter
-        )
-        goes_on = np.ones(len(live), bool)
-        for k, (value, gap, n_wrong, n_beyond) in enumerate(tallies.T.tolist()):
-            own, fall, live[k].value = live[k], live[k].value - value, value
-            if settings.trace:
-                own.trace.append(
-                    Step(problems.to_raw(planes[k]), value, int(n_wrong), raised[k].nonzero()[0])
-                )
-            if is_last or not n_wrong or not n_beyond or (settings.tol and fall <= settings.tol * value):
-                own.count, own.plane, own.gap, goes_on[k] = step, problems.to_raw(planes[k]), gap, False
-                own.n_wrong, own.is_inseparable = int(n_wrong), not n_beyond
+        sums, tallies, noise = _sweep(problems, planes, targets, noise, settings.rate)
+        goes_on = [own.go_on_after(planes[k], *tallies[k]) for k, own in enumerate(live)]
         if settings.trace:
+            for own, rows in zip(live, raised, strict=True):
+                own.trace.append(Step(problems.to_raw(own.plane), own.value, own.n_wrong, rows.nonzero()[0]))
             raised = abs(targets - before) > 2 * settings.rate * noise[:, None]
-        if not goes_on.all():
-            if not (live := list(compress(live, goes_on))):
-                return
-            targets, sums, squares, raised = (
-                targets[goes_on],
-                sums[:, goes_on],
-                squares[goes_on],
-                raised[goes_on],
-            )
+        if monitor.out_of_time(live[0].count, live[0].gap / (live[0].value or 1)):
+            return
+        if not all(goes_on):
+            live, sums = list(compress(live, goes_on)), sums[:, goes_on]
+            targets, noise, raised = targets[goes_on], noise[goes_on], raised[goes_on]
 
 
-def _sweep(problems: Problems, planes: Array, targets: Array, noise: Array, rate: float) -> tuple[Array, ...]:
-    """Raise the targets. Returns their sums for the next solution, four tallies, and each |b|^2."""
+def _sweep(problems: Problems, planes: Array, targets: Array, noise: Array, rate: float) -> tuple[Any, ...]:
+    """Raise the targets. Returns their sums, each plane's first four tallies, and the next step's noise."""
     design, remainder = problems.design, problems.design.block.remainder
     W = np.ascontiguousarray(design.over_scale(planes[:, 1:].T))
     rule = planes[:, 0] - remainder @ W, noise, 2 * rate
@@ -114,7 +99,8 @@ def _sweep(problems: Problems, planes: Array, targets: Array, noise: Array, rate
 
     products, tallies = design.sum_blocks(task, W.size, 2 + len(planes) / 2)
     products -= np.outer(remainder, tallies[5])
-    return np.vstack([tallies[5], design.over_scale(products)]), tallies[:4], tallies[4]
+    sums = np.concatenate([tallies[5:], design.over_scale(products)])
+    return sums, tallies[:4].T.tolist(), _ROUNDING * np.sqrt(tallies[4])
 
 
 @fast_jit
@@ -149,9 +135,9 @@ def _raise(
 
 
 def _settled(problems: Problems, problem: int, end: _Steps, settings: Settings, monitor: Monitor) -> Run:
-    step, trace, n_wrong = end.count, end.trace, end.n_wrong
+    plane, step, trace, n_wrong = problems.to_raw(end.plane), end.count, end.trace, end.n_wrong
     if n_wrong == 0:
-        return Run(end.plane, Convergence(True, "separated", end.value, 0.0, step), step, trace)
+        return Run(plane, Convergence(True, "separated", end.value, 0.0, step), step, trace)
     is_inseparable, doubt = end.is_inseparable, "the exact test is off."
     if settings.exact:  # Even e <= 0 is checked: it proves nothing about directions lost to rounding.
         verdict = hulls.decide(problems.design, problems.goals.signs[problem][problems.labels], monitor)
@@ -165,4 +151,4 @@ def _settled(problems: Problems, problem: int, end: _Steps, settings: Settings, 
     else:
         status = "undecided"
         advice = f"{n_wrong:,} rows are wrong, and whether any plane separates the classes is open: {doubt}"
-    return Run(end.plane, Convergence(is_inseparable, status, end.value, end.gap, step, advice), step, trace)
+    return Run(plane, Convergence(is_inseparable, status, end.value, end.gap, step, advice), step, trace)
