@@ -16,7 +16,7 @@ import numpy as np
 from separatrix.matrix import threads
 from separatrix.matrix.blocks import Block
 from separatrix.matrix.jit import fast_jit
-from separatrix.matrix.rowwise import tile_add, tile_room, tile_scores
+from separatrix.matrix.rowwise import rows_add, rows_dot, tile_add, tile_room, tile_scores
 from separatrix.matrix.types import Array
 from separatrix.solvers import hulls
 from separatrix.solvers.criteria import Problems
@@ -115,7 +115,10 @@ def _raise(
     for top in range(0, len(weights), height):
         weight = weights[top : top + height]
         tile = buffer[: len(noise) * len(weight)].reshape(len(noise), len(weight))
-        tile_scores(rows, top, W, room, tile)
+        if len(tile) == 1:
+            rows_dot(rows, top, W.reshape(-1), tile[0])
+        else:
+            tile_scores(rows, top, W, room, tile)
         for k in range(len(noise)):
             value = gap = wrong = beyond = square = total = 0.0
             scores, own, intercept, least = tile[k], targets[k, first + top :], intercepts[k], noise[k]
@@ -131,7 +134,10 @@ def _raise(
                 square, total = square + b * b, total + weight[i] * sign * b
             for line, part in enumerate((value, gap, wrong, beyond, square, total)):
                 out[line, k] += part
-        tile_add(rows, top, tile, room, products)
+        if len(tile) == 1:
+            rows_add(rows, top, tile[0], products.reshape(-1))
+        else:
+            tile_add(rows, top, tile, room, products)
 
 
 def _settled(problems: Problems, problem: int, end: _Steps, settings: Settings, monitor: Monitor) -> Run:
