@@ -70,17 +70,7 @@ class LinearSVC(LinearClassifier):
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
-        self.C = C
-        self.loss = loss
-        self.tol = tol
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.warm_start = warm_start
-        self.max_time = max_time
-        self.trace = trace
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+        self._keep_arguments(locals())
 
     def _fit(self, data: Training, monitor: Monitor) -> None:
         columns, solutions = self._solve(data, monitor)  # Any working copy of X is gone from here on.

@@ -74,18 +74,7 @@ class LogisticRegression(ProbabilisticClassifier):
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
-        self.C = C
-        self.firth = firth
-        self.priors = priors
-        self.tol = tol
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.warm_start = warm_start
-        self.max_time = max_time
-        self.trace = trace
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+        self._keep_arguments(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to the rows X and labels y. A weight of k counts as k copies of a row."""
