@@ -250,3 +250,18 @@ def test_the_trace_is_textbook_smo():
         assert after.criterion < before.criterion
     assert_allclose(steps[-1].weights[1:][model.support_], model.dual_coef_[0])
     assert steps[-1].errors == np.sum(model.predict(X) != z)
+
+
+@pytest.mark.parametrize("settings", [{"C": 1e4}, {"kernel": "linear", "C": 100}], ids=str)
+def test_many_tiny_classes_with_wide_margins_close_their_gaps(settings):
+    X, y, _ = blobs(120, 80, 12)
+    assert max(each.relative_gap for each in SVC(**settings).fit(X, y).kkt(X, y).values()) <= 1e-4
+
+
+@pytest.mark.parametrize("rows", [blobs(600, 3, 2)[:2], words(600, 300, 2)], ids=["dense", "text"])
+def test_a_fit_stopped_before_it_has_vectors_still_predicts(rows):
+    X, y = rows
+    with pytest.warns(UserWarning, match="time limit"):
+        model = SVC(max_time=1e-9).fit(X, y)
+    assert not len(model.support_)
+    assert_array_equal(model.predict(X[:1]), model.predict(X)[:1])

@@ -47,7 +47,7 @@ class Expansion:
         if self._resident is not None and gpu.is_worth_it(self._frame, n * len(self._all), n * n_sums):
             new = gpu.Resident(self._frame, points, self._resident)
             return self._resident.sums(self._on_gpu, n_sums, new, new.upload(np.arange(n)))
-        if n > _FEW_ROWS or not self._frame.goes_row_by_row:
+        if n > _FEW_ROWS or not (self._frame.goes_row_by_row and len(self._all)):
             targets = product.Targets(self._frame, points, np.arange(n))
             return targets.sums(*self._as_sources, n_sums)
         # So few rows would leave a panel nearly empty, so the vectors fill the panels instead.

@@ -17,7 +17,7 @@ from separatrix.matrix.types import Array
 from separatrix.solvers.monitor import Monitor
 from separatrix.solvers.smo.pairs import N_WORK_ROWS, optimise_pairs
 from separatrix.solvers.smo.selection import Variables, survey
-from separatrix.solvers.smo.stopping import TINY, TINY_SHARE, Goal
+from separatrix.solvers.smo.stopping import GAP_SHARE, TINY, TINY_SHARE, Goal
 
 _PAIRS_AT_A_TIME = 64
 
@@ -59,7 +59,7 @@ class Batch:
         fits, pairs = Fits.empty(n_classes, len(weights)), np.array(np.triu_indices(n_classes, 1)).T.copy()
         figures, extremes = np.full((len(pairs), 6), np.nan), np.zeros((len(pairs), 1 + (nu is not None), 3))
         aim = TINY_SHARE * tol / 2 * (1 if nu is None else size / 10)
-        problem = self.K, self.order, self.starts, weights, nu or 0.0, aim
+        problem = self.K, self.order, self.starts, weights, nu or 0.0, aim, tol * GAP_SHARE / 2
         width = simd.padded(min(TINY, int(np.sort(np.diff(self.starts))[-2:].sum())), np.float64)
 
         def task(span: slice) -> None:
@@ -77,7 +77,8 @@ class Batch:
         goal = Goal(tol, 0, self.is_definite, None if nu is None else alpha_sum, False, dual=dual)
         goal.resolution = np.finfo(float).eps * size
         standing = goal.judged(violation, gap, squares, 0, extremes)
-        fits.is_done = goal.is_met(standing) & goal.is_clear_of_rounding(standing, Cs * weights.sum())
+        totals = np.add.reduceat(weights[self.order], self.starts[:-1])[pairs].sum(axis=1)
+        fits.is_done = goal.is_met(standing) & goal.is_clear_of_rounding(standing, Cs * totals)
         unit = np.where(fits.is_done, standing.unit, 1.0)
         fits.intercepts, fits.Cs = extremes[..., 2].mean(axis=1) / unit, Cs / unit
         fits.objectives, fits.n_steps = (
@@ -99,7 +100,7 @@ def _solve_pairs(
     figures: Array,
     extremes: Array,
 ) -> None:
-    K, order, starts, weights, nu, aim = problem
+    K, order, starts, weights, nu, aim, gap_share = problem
     width = space.shape[1]
     values, work, slots = space[:width], space[width:], np.arange(width + 1)
     floats, rows, groups = np.zeros((6, width)), np.zeros(width, np.intp), np.zeros(width, np.uint8)
@@ -126,22 +127,26 @@ def _solve_pairs(
             v.beta[k] = v.signs[k] * min(left, v.upper[k] - v.lower[k])
             left -= abs(v.beta[k])
         loops.gather(K, rows[:n], rows[:n], values, slots, np.intp(0))
-        pull = 0.0 if nu > 0 else 1.0
-        _set_residuals(values, v, pull)
-        square = Square(values, slots, diagonal, no_recipe)
-        n_steps = optimise_pairs(
-            square, v.residuals, v.beta, v.lower, v.upper, v.groups, aim, 40 * n + 1000, work
-        )
-        _set_residuals(values, v, pull)
+        pull, square, n_steps = 0.0 if nu > 0 else 1.0, Square(values, slots, diagonal, no_recipe), 0
+        for lift in (0.0, 4 * aim):  # See `stopping`.
+            _set_residuals(values, v, pull + lift)
+            n_steps += optimise_pairs(
+                square, v.residuals, v.beta, v.lower, v.upper, v.groups, aim, 40 * n + 1000, work
+            )
+            _set_residuals(values, v, pull)
+            violation, gap, squares, _ = survey(v, lift, extremes[p])
+            dual = 0.0
+            for k in range(n):
+                dual += v.beta[k] * (pull * v.signs[k] + v.residuals[k]) / 2
+            if nu > 0 or violation > 2 * aim or gap <= gap_share * dual:
+                break
 
-        violation, gap, squares, _ = survey(v, 0.0, extremes[p])
-        offset, dual = (extremes[p, 0, 2] + extremes[p, -1, 2]) / 2, 0.0
+        offset = (extremes[p, 0, 2] + extremes[p, -1, 2]) / 2
         unit = max((extremes[p, 0, 2] - extremes[p, -1, 2]) / 2, 1e-300) if nu > 0 else 1.0
         for k in range(n):
             other, target = second if k < n_first else first, pull * v.signs[k]
             results[0][other, rows[k]] = v.beta[k] / unit
             results[1][other, rows[k]] = (target - v.residuals[k] + offset) / unit
-            dual += v.beta[k] * (target + v.residuals[k]) / 2
         for place, figure in enumerate((violation, gap, squares, dual, alpha_sum, float(n_steps))):
             figures[p, place] = figure
 
