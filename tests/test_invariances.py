@@ -243,3 +243,10 @@ def test_a_gap_among_many_new_rows_is_named(model, form, n_classes, has_idle_col
         X[39_000, 2] = value
         with pytest.raises(ValueError, match=f"{name} at row 39000, column 2"):
             model.predict(form(X))
+
+
+def test_one_row_of_a_third_class_among_many_is_a_class():
+    X, y = np.random.default_rng(0).normal(size=(30_000, 2)), np.repeat(["no", "yes"], 15_000)
+    assert_array_equal(Fisher().fit(X, y).coef_, Fisher().fit(X, y == "yes").coef_)
+    y[7] = "so"
+    assert Fisher().fit(X, y).classes_.tolist() == ["no", "so", "yes"]

@@ -9,6 +9,7 @@ from scipy import sparse
 from separatrix.matrix import threads
 from separatrix.matrix.jit import fast_jit, frozen, jit
 from separatrix.matrix.rowwise import row_add, row_adds, row_dot, row_dots, row_entry, row_span, rows_of
+from separatrix.matrix.storage import multiply_tall
 from separatrix.matrix.types import Array, Rows
 
 _TILE = 1 << 16  # Values that are centred at a time, so that BLAS finds them in the cache.
@@ -64,7 +65,7 @@ class DenseBlock:
             _multiply(self.rows, W, out)
         else:
             for span, tile in self._tiles():
-                np.matmul(tile, W, out=out[span])
+                multiply_tall(tile, W, out[span])
 
     def multiply_transposed(self, R: Array) -> Array:
         out = np.zeros((self.shape[1], *R.shape[1:]))
@@ -80,12 +81,13 @@ class DenseBlock:
 
     def _tiles(self) -> Any:
         n, d = self.shape
-        is_ready = self.X.dtype == np.float64 and not self.centre.any()
-        height = min(n, max(128, _TILE // d))
+        height, is_centred = min(n, max(128, _TILE // d)), self.centre.any()
         buffer = np.empty((height, d))
         for span in threads.spans(n, height):
-            tile = self.X[span]
-            yield span, tile if is_ready else np.subtract(tile, self.centre, out=buffer[: len(tile)])
+            tile, spare = self.X[span], buffer[: span.stop - span.start]
+            if tile.dtype != np.float64:  # NumPy subtracts slowly from another type.
+                spare[:], tile = tile, spare
+            yield span, np.subtract(tile, self.centre, out=spare) if is_centred else tile
 
 
 @dataclass(frozen=True)

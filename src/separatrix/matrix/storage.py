@@ -23,8 +23,9 @@ def dense(X: Rows) -> Array:
 
 def multiply_tall(X: Array, W: Array, out: Array) -> None:
     """`out[:] = X @ W`, in pieces small enough for OpenBLAS to skip its packing, which doubles the time."""
-    height = 1_000_000 // W.size
-    whole = len(X) // height * height if W.ndim == 2 and 16 <= height < len(X) and X.flags.c_contiguous else 0
+    height = 1_000_000 // max(1, W.size)
+    whole = len(X) // height * height if W.ndim == 2 and 16 <= height < len(X) else 0
+    whole *= X.flags.c_contiguous and out.flags.c_contiguous
     W = np.ascontiguousarray(W) if len(X) >= 64 else W
     if whole:
         np.matmul(X[:whole].reshape(-1, height, len(W)), W, out=out[:whole].reshape(-1, height, W.shape[1]))
