@@ -250,3 +250,45 @@ def test_one_row_of_a_third_class_among_many_is_a_class():
     assert_array_equal(Fisher().fit(X, y).coef_, Fisher().fit(X, y == "yes").coef_)
     y[7] = "so"
     assert Fisher().fit(X, y).classes_.tolist() == ["no", "so", "yes"]
+
+
+def hashed_words(n_classes):
+    """The same sparse rows on 1,500 columns, and scattered among 200,000; and where they went."""
+    generator = np.random.default_rng(0)
+    X = sparse.random_array((300, 1500), density=0.02, format="csr", rng=generator)
+    places = np.sort(generator.choice(200_000, 1500, replace=False))
+    hashed = sparse.csr_array((X.data, places[X.indices], X.indptr), (300, 200_000))
+    return X, hashed, places, np.arange(300) % n_classes
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        sx.LeastSquaresClassifier(),
+        sx.LeastSquaresClassifier(1.0),
+        sx.Perceptron(),
+        sx.WidrowHoff(),
+        sx.HoKashyap(),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_empty_columns_change_nothing(model, n_classes):
+    X, hashed, places, y = hashed_words(n_classes)
+    expected, found = clone(model).fit(X, y), clone(model).fit(hashed, y)
+    assert_allclose(found.coef_[:, places], expected.coef_, atol=1e-6)
+    assert_allclose(found.decision_function(hashed), expected.decision_function(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", [sx.Perceptron, sx.WidrowHoff])
+@pytest.mark.parametrize("standardize", [True, False])
+def test_a_stream_remembers_columns_that_a_chunk_leaves_empty(kind, standardize):
+    _, hashed, _, y = hashed_words(3)
+    narrowed, whole = kind(standardize=standardize), kind(standardize=standardize)
+    for model in narrowed, whole:
+        model.set_params(start=np.zeros(200_001)).partial_fit(hashed[:20], y[:20], classes=[0, 1, 2])
+    narrowed.set_params(start=None)  # With a start, every column is worked on.
+    for first in range(20, 300, 40):
+        for model in narrowed, whole:
+            model.partial_fit(hashed[first : first + 40], y[first : first + 40])
+    assert_allclose(narrowed.coef_, whole.coef_, atol=1e-8)

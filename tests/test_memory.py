@@ -28,6 +28,7 @@ MODELS = [
     sx.WidrowHoff(max_iter=2),
     sx.HoKashyap(max_iter=2),
 ]
+NARROWING = sx.LinearSVC, sx.LeastSquaresClassifier, sx.Perceptron, sx.WidrowHoff, sx.HoKashyap
 
 
 def wide(width, n_classes=2):
@@ -51,8 +52,8 @@ def one_gigabyte(monkeypatch):
 @pytest.mark.parametrize("table", [wide(100_000), wide(30_000, 8), tall(6000, 20)], ids=["2", "8", "20"])
 def test_the_estimate_is_near_the_peak(model, table):
     X, y = table
-    if isinstance(model, sx.LinearSVC) and sparse.issparse(X):  # It leaves empty columns out.
-        X = sparse.vstack([X[:-1], np.arange(X.shape[1])[None] % 2.0], "csr")
+    if isinstance(model, NARROWING) and sparse.issparse(X):  # The estimate is for columns that are in use.
+        X = sparse.vstack([X[:-1], np.arange(X.shape[1])[None] % 5.0], "csr")
     model = clone(model).set_params(n_jobs=1)
     clone(model).fit(X, y)  # Compiling takes memory too.
     tracemalloc.start()

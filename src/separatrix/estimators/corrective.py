@@ -15,6 +15,7 @@ from separatrix.estimators.inputs import Training
 from separatrix.estimators.linear import LinearClassifier
 from separatrix.matrix.columns import Columns
 from separatrix.matrix.design import Design
+from separatrix.matrix.hollow import Narrowed
 from separatrix.matrix.types import Array
 from separatrix.solvers.criteria import Problems
 from separatrix.solvers.descent import STEPS, Rule
@@ -38,10 +39,10 @@ CONSTRAINTS = SHARED_CONSTRAINTS | {
 }
 
 
-def keep_runs(model: LinearClassifier, data: Training, runs: Sequence[Run]) -> None:
+def keep_runs(model: LinearClassifier, data: Training, used: Narrowed, runs: Sequence[Run]) -> None:
     """Set `coef_`, `intercept_`, `convergence_`, `n_iter_` and, if there is one, `trace_`."""
     model.intercept_, state = np.array([run.plane[0] for run in runs]), model.__dict__
-    model.coef_ = np.array([run.plane[1:] for run in runs])
+    model.coef_ = used.widened(np.array([run.plane[1:] for run in runs]))
     state["convergence_"] = combined([run.convergence for run in runs], data.classes)
     state["n_iter_"] = max(run.convergence.n_iter for run in runs)
     state.pop("trace_", None)
@@ -81,31 +82,43 @@ class CorrectiveClassifier(IncrementalClassifier):
 
     def _train(self, data: Training, monitor: Monitor, is_stream: bool, resumes: bool) -> None:
         earlier = Columns(**self.columns_) if is_stream and resumes and self.columns_ else None
-        design, columns = self._conditioned(data, earlier)
+        used = self._narrowed(data, earlier, resumes)
+        earlier = earlier and earlier.each(lambda values: values[used.columns])
+        design, columns = self._conditioned(used, data.weights, earlier)
         problems, judge_of, n_epochs = self._task(data, design, columns, is_stream)
         if not resumes:
             starts = self._starts(problems)
         elif earlier and columns:
             # Weights carry over on standardised columns: an early, poor guess at a scale then does no harm.
-            w = self.coef_ * earlier.scale(self._tames_extremes)
-            starts = np.column_stack([self.intercept_ + self.coef_ @ earlier.mean, w])
+            w, scale = self.coef_[:, used.columns], earlier.scale(self._tames_extremes)
+            starts = np.column_stack([self.intercept_ + w @ earlier.mean, w * scale])
         else:
-            starts = problems.from_raw(np.column_stack([self.intercept_, self.coef_]))
+            starts = problems.from_raw(np.column_stack([self.intercept_, self.coef_[:, used.columns]]))
         steps = self.steps_ if is_stream and resumes else np.zeros(len(starts))
         plan = self._plan(judge_of, n_epochs, int(steps.sum()), is_stream)
         train = train_in_batches if self.update == "batch" else train_by_rows
         runs = train(problems, plan, np.ascontiguousarray(starts), steps, monitor)
-        keep_runs(self, data, runs)
+        keep_runs(self, data, used, runs)
         self.steps_ = np.array([run.steps for run in runs], np.float64)
 
-    def _conditioned(self, data: Training, earlier: Columns | None) -> tuple[Design, Columns | None]:
-        design, self.columns_ = Design.of(data.X), None
+    def _narrowed(self, data: Training, earlier: Columns | None, resumes: bool) -> Narrowed:
+        if self.trace or self.start is not None:
+            return Narrowed.whole(data.X)
+        held = [self.coef_] if resumes else []
+        return Narrowed.of(
+            data.X, len(data.classes), *held, *([earlier.mean, earlier.variance] if earlier else [])
+        )
+
+    def _conditioned(
+        self, used: Narrowed, weights: Array, earlier: Columns | None
+    ) -> tuple[Design, Columns | None]:
+        design, self.columns_ = Design.of(used.X), None
         if not self.standardize:
             return design, None
-        columns = Columns.of(design, data.weights, self._tames_extremes)
+        columns = Columns.of(design, weights, self._tames_extremes or design.is_sparse)
         columns = columns if earlier is None else earlier + columns
         finite_squares(columns.variance)
-        self.columns_ = dict(vars(columns))  # Before anything is cached there.
+        self.columns_ = vars(columns.each(used.widened))
         return design.about(columns.mean, columns.scale(self._tames_extremes)), columns
 
     def _starts(self, problems: Problems) -> Array:
@@ -128,5 +141,12 @@ class CorrectiveClassifier(IncrementalClassifier):
         rule = Rule(self.step, None if self.eta0 is None else float(self.eta0))
         takes_shortcuts = seed is not None and self.tol is not None and not is_stream
         return Plan(
-            rule, judge_of, 1 if is_stream else n_epochs, seed, self.trace, is_stream, takes_shortcuts
+            rule,
+            judge_of,
+            1 if is_stream else n_epochs,
+            seed,
+            self.trace,
+            is_stream,
+            takes_shortcuts,
+            self.n_features_in_,
         )

@@ -83,14 +83,7 @@ class LinearDiscriminantAnalysis(
         class_weight: Any = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.criterion = criterion
-        self.n_components = n_components
-        self.priors = priors
-        self.variance = variance
-        self.shrinkage = shrinkage
-        self.store_covariance = store_covariance
-        self.class_weight = class_weight
-        self.n_jobs = n_jobs
+        self._keep_arguments(locals())
 
     @by_block
     def transform(self, X: Any) -> Array:

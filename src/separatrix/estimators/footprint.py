@@ -21,7 +21,7 @@ class _Copies(NamedTuple):
 
 _COPIES = {
     "KernelSVM": _Copies(10, 5, 6),
-    "LinearSVC": _Copies(6, 3, 3.5),
+    "LinearSVC": _Copies(11, 3, 3.5),
     "LogisticRegression": _Copies(5, 9, 4),
     "LinearDiscriminantAnalysis": _Copies(20, 10, 0),
     "LeastSquaresClassifier": _Copies(13, 2, 0),

@@ -10,6 +10,7 @@ from separatrix.estimators.corrective import keep_runs
 from separatrix.estimators.inputs import Training
 from separatrix.estimators.outputs import OUTPUTS_CONSTRAINT, SquaredErrorClassifier, goals
 from separatrix.matrix.design import Design
+from separatrix.matrix.hollow import Narrowed
 from separatrix.solvers.criteria import CRITERIA, Problems
 from separatrix.solvers.ho_kashyap import Settings, solve
 from separatrix.solvers.monitor import Monitor
@@ -60,16 +61,7 @@ class HoKashyap(SquaredErrorClassifier):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self.eta0 = eta0
-        self.outputs = outputs
-        self.tol = tol
-        self.max_iter = max_iter
-        self.exact = exact
-        self.trace = trace
-        self.class_weight = class_weight
-        self.max_time = max_time
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        self._keep_arguments(locals())
 
     def _fit(self, data: Training, monitor: Monitor) -> None:
         if self.eta0 >= 1:
@@ -82,10 +74,11 @@ class HoKashyap(SquaredErrorClassifier):
                 f"Ho-Kashyap learns an output for each of {n:,} rows and {n_classes:,} classes, and its "
                 f"limit is {_MOST_OUTPUTS:,} outputs. Use LeastSquaresClassifier."
             )
-        design, wanted = Design.of(data.X).standardised(data.weights), goals(data, self.outputs)
+        used = Narrowed.whole(data.X) if self.trace else Narrowed.of(data.X, n_classes)
+        design, wanted = Design.of(used.X).standardised(data.weights), goals(data, self.outputs)
         problems = Problems(design, data.labels, data.weights, wanted, CRITERIA["widrow-hoff"])
         settings = Settings(self.eta0, self.tol, self.max_iter, self.exact, self.trace)
         runs = solve(problems, settings, monitor)
-        keep_runs(self, data, runs)
+        keep_runs(self, data, used, runs)
         self.outcomes_ = [run.convergence.status for run in runs]
         self.n_iter_ = max(run.convergence.n_iter for run in runs) + 1

@@ -11,9 +11,9 @@ from separatrix.estimators.inputs import Training
 from separatrix.estimators.on_dask import refuse_options, refuse_width
 from separatrix.estimators.outputs import OUTPUTS_CONSTRAINT, SquaredErrorClassifier, goals
 from separatrix.matrix.design import Design
+from separatrix.matrix.hollow import Narrowed
 from separatrix.matrix.scatter import class_sums
 from separatrix.matrix.spread import Spread
-from separatrix.matrix.types import Array
 from separatrix.solvers.least_squares import LeastSquares, from_sums, should_factorise
 from separatrix.solvers.monitor import Monitor
 from separatrix.solvers.pseudoinverse import is_wide
@@ -45,13 +45,11 @@ class LeastSquaresClassifier(SquaredErrorClassifier):
     def __init__(
         self, alpha: float = 0.0, *, outputs: Any = 1.0, class_weight: Any = None, n_jobs: int | None = None
     ) -> None:
-        self.alpha = alpha
-        self.outputs = outputs
-        self.class_weight = class_weight
-        self.n_jobs = n_jobs
+        self._keep_arguments(locals())
 
     def _fit(self, data: Training, monitor: Monitor) -> None:
-        design, wanted = Design.of(data.X), goals(data, self.outputs)
+        used = Narrowed.of(data.X, len(data.classes))
+        design, wanted = Design.of(used.X), goals(data, self.outputs)
         self.__dict__.pop("convergence_", None)
         if wanted.by_row is None and should_factorise(design, self.alpha) and not is_wide(design.shape):
             sums = class_sums(design, data.labels, data.weights, len(data.classes))
@@ -61,7 +59,7 @@ class LeastSquaresClassifier(SquaredErrorClassifier):
             planes, reports = solver.solve(wanted.targets(data.labels))
             if reports:
                 self.convergence_ = combined(reports)
-        self._keep(planes)
+        self.intercept_, self.coef_ = planes[:, 0].copy(), used.widened(planes[:, 1:])
 
     def _check_spread(self) -> None:
         refuse_options(self, outputs=np.ndim(self.outputs) > 0)
@@ -72,7 +70,5 @@ class LeastSquaresClassifier(SquaredErrorClassifier):
         sums, labels = data.class_sums(), np.arange(len(data.classes))
         means = Training(sums.means, labels, sums.counts, data.classes, labels, data.class_weights)
         wanted = goals(means, self.outputs)
-        self._keep(from_sums(sums, wanted.signs * wanted.by_class, self.alpha))
-
-    def _keep(self, planes: Array) -> None:
+        planes = from_sums(sums, wanted.signs * wanted.by_class, self.alpha)
         self.intercept_, self.coef_ = planes[:, 0].copy(), np.ascontiguousarray(planes[:, 1:])

@@ -3,7 +3,6 @@
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils._param_validation import StrOptions
 
 from separatrix.diagnostics import kkt
@@ -15,8 +14,8 @@ from separatrix.exceptions import NotSeparableError
 from separatrix.matrix import threads
 from separatrix.matrix.blocks import take_rows
 from separatrix.matrix.design import Design
+from separatrix.matrix.hollow import Narrowed
 from separatrix.matrix.spread import Spread
-from separatrix.matrix.storage import without_empty_columns
 from separatrix.matrix.types import Array, Rows
 from separatrix.solvers import hinge_spread, hulls, linear_svm
 from separatrix.solvers.hinge_rounds import MOST_COLUMNS
@@ -73,10 +72,9 @@ class LinearSVC(LinearClassifier):
         self._keep_arguments(locals())
 
     def _fit(self, data: Training, monitor: Monitor) -> None:
-        columns, solutions = self._solve(data, monitor)  # Any working copy of X is gone from here on.
-        # Sparse rows are scored from all the planes' weights for a column at once.
-        self.coef_ = np.zeros((len(solutions), data.shape[1]), order="F" if sparse.issparse(data.X) else "C")
-        self.coef_[:, columns] = [solution.w for solution in solutions]
+        used = Narrowed.whole(data.X) if self.trace else Narrowed.of(data.X, len(data.classes))
+        solutions = self._solve(data, used, monitor)  # Any working copy of X is gone from here on.
+        self.coef_ = used.widened(np.array([solution.w for solution in solutions]))
         self.intercept_ = np.array([solution.intercept for solution in solutions])
         self.convergence_ = combined([solution.convergence for solution in solutions], data.classes)
         self.n_iter_ = max(solution.convergence.n_iter for solution in solutions)
@@ -97,11 +95,8 @@ class LinearSVC(LinearClassifier):
         for name in ("support_", "support_vectors_", "n_support_", "dual_coef_"):  # They grow with the rows.
             self.__dict__.pop(name, None)
 
-    def _solve(self, data: Training, monitor: Monitor) -> tuple[Array | slice, list[linear_svm.Solution]]:
-        """The columns that the planes were fitted on, and the fits."""
-        is_narrowed = _is_hollow(data) and not self.trace
-        columns, X = without_empty_columns(data.X) if is_narrowed else (slice(None), data.X)
-        design, costs, resumes = self._design(X), self.C * data.weights, self._can_resume(data)
+    def _solve(self, data: Training, used: Narrowed, monitor: Monitor) -> list[linear_svm.Solution]:
+        design, costs, resumes = self._design(used.X), self.C * data.weights, self._can_resume(data)
 
         def solve(problem: int, signs: Array) -> linear_svm.Solution:
             try:
@@ -112,14 +107,14 @@ class LinearSVC(LinearClassifier):
                     squared=self.loss == "squared_hinge",
                     has_intercept=self.fit_intercept,
                     tol=self.tol,
-                    start=self._start(problem, data.rows, columns, signs) if resumes else None,
+                    start=self._start(problem, data.rows, used.columns, signs) if resumes else None,
                     monitor=monitor,
                     trace=self.trace,
                 )
             except NotSeparableError as error:
                 raise hulls.renumbered(error, data.rows, _name(data.classes, problem)) from None
 
-        return columns, one_against_rest(data, monitor, solve)
+        return one_against_rest(data, monitor, solve)
 
     def _design(self, X: Rows) -> Design:
         return Design.of(X).centred() if self.fit_intercept else Design.of(X)
@@ -172,12 +167,6 @@ class LinearSVC(LinearClassifier):
 
             reports = one_against_rest(data, Monitor(), check)
         return kkt.gathered({_name(data.classes, problem): each for problem, each in enumerate(reports)})
-
-
-def _is_hollow(data: Training) -> bool:
-    """Whether the planes outweigh the data. Values that overflow are refused by column, so none may move."""
-    is_wide = sparse.issparse(data.X) and data.shape[1] * (len(data.classes) - 1) > data.X.nnz
-    return is_wide and abs(data.X.data).max(initial=0) < 1e100
 
 
 def _name(classes: Array, problem: int) -> str:

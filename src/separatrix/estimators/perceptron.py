@@ -77,24 +77,7 @@ class Perceptron(CorrectiveClassifier):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self.criterion = criterion
-        self.update = update
-        self.max_iter = max_iter
-        self.margin = margin
-        self.step = step
-        self.eta0 = eta0
-        self.tol = tol
-        self.n_iter_no_change = n_iter_no_change
-        self.start = start
-        self.standardize = standardize
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.trace = trace
-        self.class_weight = class_weight
-        self.warm_start = warm_start
-        self.max_time = max_time
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        self._keep_arguments(locals())
 
     @property
     def _margin(self) -> float:

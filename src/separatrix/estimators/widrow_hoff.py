@@ -73,22 +73,7 @@ class WidrowHoff(SquaredErrorClassifier, CorrectiveClassifier):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self.update = update
-        self.step = step
-        self.eta0 = eta0
-        self.outputs = outputs
-        self.tol = tol
-        self.max_iter = max_iter
-        self.start = start
-        self.standardize = standardize
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.trace = trace
-        self.class_weight = class_weight
-        self.warm_start = warm_start
-        self.max_time = max_time
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        self._keep_arguments(locals())
 
     def _task(self, data: Training, design: Design, columns: Columns | None, is_stream: bool) -> Task:
         if is_stream and not isinstance(self.outputs, Real | dict):

@@ -1,5 +1,6 @@
 """A summary of each column, which can be kept up as more rows come."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
@@ -27,10 +28,10 @@ class Columns:
     high: Array
 
     @staticmethod
-    def of(design: Design, weights: Array, is_tamed: bool) -> "Columns":
+    def of(design: Design, weights: Array, needs_extremes: bool) -> "Columns":
         """In the units of X."""
         mean, variance = design.moments(weights)
-        low, high = _extremes(design) if is_tamed or len(mean) > _MANY else (mean, mean)
+        low, high = _extremes(design) if needs_extremes or len(mean) > _MANY else (mean, mean)
         return Columns(float(weights.sum()), mean, variance, low, high)
 
     def __add__(self, other: "Columns") -> "Columns":
@@ -39,6 +40,9 @@ class Columns:
         variance = share * other.variance + (1 - share) * (self.variance + share * move**2)
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
         return Columns(weight, self.mean + share * move, variance, low, high)
+
+    def each(self, convert: Callable[[Array], Array]) -> "Columns":
+        return Columns(self.weight, *map(convert, (self.mean, self.variance, self.low, self.high)))
 
     def scale(self, is_tamed: bool) -> Array:
         """The standard deviations, tamed if asked, for taking steps on. Rare columns share one scale."""

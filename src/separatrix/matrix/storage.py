@@ -32,33 +32,6 @@ def multiply_tall(X: Array, W: Array, out: Array) -> None:
     np.matmul(X[whole:], W, out=out[whole:])
 
 
-def used_columns(indices: Array, width: int) -> Array:
-    """The columns that sparse entries are in, sorted; at least one. Memory never grows with `width`."""
-    if not len(indices) or width > 8 * len(indices):
-        ordered = np.sort(indices) if len(indices) else np.zeros(1, np.intp)
-        return ordered[np.append(True, ordered[1:] != ordered[:-1])].astype(np.intp)
-    is_used = np.zeros(width, bool)
-    is_used[indices] = True
-    return np.flatnonzero(is_used)
-
-
-def places_among(columns: Array, wanted: Array, width: int) -> Array:
-    """Each wanted column's place among the sorted `columns`, or -1. Memory never grows with `width`."""
-    if width > max(8 * len(wanted), min(256 * len(wanted), 1 << 22)):
-        places = np.searchsorted(columns, wanted)
-        return np.where(np.append(columns, -1)[places] == wanted, places, -1).astype(np.int32)
-    table = np.full(width, -1, np.int32)
-    table[columns] = np.arange(len(columns))
-    return table.take(wanted)
-
-
-def without_empty_columns(X: Rows) -> tuple[Array, Rows]:
-    """The columns in which CSR rows store something, and the rows on those alone. No value is copied."""
-    columns = used_columns(X.indices, X.shape[1])
-    places = places_among(columns, X.indices, X.shape[1])
-    return columns, sparse.csr_array((X.data, places, X.indptr), (X.shape[0], len(columns)))
-
-
 def first_non_finite(X: Rows) -> tuple[int, int] | None:
     """The row and column of the first NaN or infinity."""
     values = X.data if sparse.issparse(X) else X

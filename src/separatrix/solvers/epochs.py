@@ -37,6 +37,7 @@ class Plan:
     trace: bool
     is_stream: bool  # A stream sees each chunk once, and keeps its last weights.
     takes_shortcuts: bool  # Whether single samples may average the weights, and skip rows that are far out.
+    width: int  # The columns of X, which set the rates whether or not the empty ones are left out.
 
 
 @dataclass(frozen=True)

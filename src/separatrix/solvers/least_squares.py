@@ -49,7 +49,6 @@ class LeastSquares:
         self._weights, self._total, self._monitor = weights, weights.sum(), monitor or Monitor()
         mean, variance = design.moments(weights) if ridge else _moments(design, weights)
         self._mean = (mean - design.centre) / design.scale
-        self._used: Array | slice = slice(None)  # Iterating leaves out the empty columns, if most are.
         self._method: _Columns | _Rows | None = None
         # The work is done on columns of equal length; `_units` takes its w back to the design's units.
         lengths = np.sqrt(self._total * variance + ridge * design.scale**2)
@@ -65,9 +64,6 @@ class LeastSquares:
         self._penalty = ridge * self._units**2
         if should_factorise(design, ridge) and not is_wide(design.shape):
             self._method = _Columns(self._design.gram(weights), self._penalty)
-        elif self._method is None and 2 * np.count_nonzero(variance) < len(variance):
-            self._used, self._design = self._design.used_columns(np.arange(len(weights)))
-            self._penalty = self._penalty[self._used]
 
     def solve(self, targets: Array, sums: Array | None = None) -> tuple[Array, list[Convergence]]:
         """One row (w0, w) for each column of `targets`, and a report on each if the method iterates.
@@ -86,8 +82,7 @@ class LeastSquares:
             )
         else:
             solved = threads.run(self._iterate, list((targets - level).T))
-            W, reports = np.zeros((len(self._units), len(solved))), [ending for _, ending in solved]
-            W[self._used] = np.column_stack([w for w, _ in solved])
+            W, reports = np.column_stack([w for w, _ in solved]), [ending for _, ending in solved]
         W = W * self._units[:, None]
         return np.column_stack([level - self._mean @ W, W.T]), reports
 
@@ -125,7 +120,7 @@ class LeastSquares:
 
 def _moments(design: Design, weights: Array) -> tuple[Array, Array]:
     """The mean, and the square of the scale on which the shortest w is chosen."""
-    columns = Columns.of(design, weights, is_tamed=False)
+    columns = Columns.of(design, weights, needs_extremes=False)
     is_tamed = is_wide(design.shape) and columns.are_words
     return columns.mean, np.where(
         columns.variance > 0, columns.tamed() ** 2, 0

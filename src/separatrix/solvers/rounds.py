@@ -37,7 +37,7 @@ def train_by_rows(problems: Problems, plan: Plan, starts: Array, steps: Array, m
 class _Rounds:
     def __init__(self, problems: Problems, plan: Plan, monitor: Monitor) -> None:
         self.problems, self.plan, self.monitor = problems, plan, monitor
-        self.walk, d = Walk(problems, plan.rule, plan.seed), problems.design.shape[1]
+        self.walk, d = Walk(problems, plan.rule, plan.seed, plan.width), problems.design.shape[1]
         self.may_skip = plan.takes_shortcuts and problems.criterion.is_hinged
         self.most_together = min(len(problems.goals.signs), -(-_WEIGHTS_IN_CACHE // d))
         work = problems.design.n_stored + 100 * d
@@ -96,8 +96,8 @@ class _Rounds:
 
     def _judges_all(self, is_first: bool) -> bool:
         """A round's earlier epochs seldom beat its mean, and never its last where the rate falls."""
-        design = self.problems.design
-        is_cheap = is_first and design.n_stored + 4 * design.shape[1] < _CHEAP_TO_JUDGE
+        n_cells = (len(self.problems.labels) + 4) * self.plan.width  # Zeros count, so storage has no say.
+        is_cheap = is_first and n_cells < _CHEAP_TO_JUDGE
         return not self.walk.anneals and (is_cheap or not self.plan.takes_shortcuts)
 
 

@@ -44,7 +44,8 @@ class Walkers:
 class Walk:
     """What the compiled loop needs of the rows under one rule. `seed` is None for no shuffling."""
 
-    def __init__(self, problems: Problems, rule: Rule, seed: int | None) -> None:
+    def __init__(self, problems: Problems, rule: Rule, seed: int | None, width: int) -> None:
+        self._width = width
         self._problems, criterion, lengths = problems, problems.criterion, problems.lengths
         gains, self._is_exact = problems.gains, rule.step in NEED_CURVATURE
         if self._is_exact and rule.rate is not None:
@@ -79,11 +80,14 @@ class Walk:
         """
         if not self.anneals:
             return np.full(min(most, n_epochs - epoch), self._rate)
-        (n, d), is_round, growth = self._problems.design.shape, self._problems.is_round, 1
+        n, is_round, growth = len(self._facts), self._problems.is_round, 1
         first, hot = _FIRST_CYCLE // (1 + (is_round and n > _MANY_ROWS)), _MILD if is_round else _HOT
         while epoch >= (length := growth * first) and n_epochs >= 2 * length:
             epoch, n_epochs, growth = epoch - length, n_epochs - length, 2 * growth
-        unit, is_last = min(d + 1, self._problems.radius**2) / (n * self._typical), n_epochs < 2 * length
+        unit, is_last = (
+            min(self._width + 1, self._problems.radius**2) / (n * self._typical),
+            n_epochs < 2 * length,
+        )
         hot = self._rate if is_last or self._is_exact else min(self._rate, hot * unit * growth**3)
         cold, length = min(_COLD * unit, hot / 5) / growth, n_epochs if is_last else length
         held = length // 3 if growth > 1 else 0
@@ -92,7 +96,7 @@ class Walk:
 
     def stream_rate(self, corrections: float) -> float:
         """The rate for a chunk of a stream, which has no end to cool towards."""
-        span = 10 * self._problems.design.shape[1] + 100
+        span = 10 * self._width + 100
         return self._rate / (np.sqrt(1 + (corrections + len(self._facts) / 2) / span) if self.anneals else 1)
 
     def advance(

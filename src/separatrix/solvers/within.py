@@ -131,7 +131,7 @@ class WideWithin(Within):
         self, design: Design, labels: Array, weights: Array, n_classes: int, shrinkage: Shrinkage
     ) -> None:
         counts, means, diagonal = class_moments(design, labels, weights, n_classes)
-        is_tamed = not shrinkage and (columns := Columns.of(design, weights, is_tamed=False)).are_words
+        is_tamed = not shrinkage and (columns := Columns.of(design, weights, needs_extremes=False)).are_words
         super().__init__(counts, means, diagonal, shrinkage, columns.tamed() if is_tamed else 0.0)
         self._labels, self._weights = labels, weights
         self._centred = design.about(self.mean)

@@ -14,8 +14,8 @@ from separatrix.estimators.svm.model import KernelModel
 from separatrix.estimators.svm.trainers import PairFit, Start, Trainer
 from separatrix.matrix.blocks import take_rows
 from separatrix.matrix.design import Design
+from separatrix.matrix.hollow import on_columns, used_columns
 from separatrix.matrix.spread import Spread
-from separatrix.matrix.storage import without_empty_columns
 from separatrix.matrix.types import Array, Rows
 from separatrix.solvers.monitor import Monitor
 from separatrix.solvers.result import Convergence, combined, report
@@ -26,7 +26,7 @@ from separatrix.solvers.smo.solve import Settings
 def scale_gamma(X: Rows, weights: Array) -> float:
     """One over the sum of the weighted column variances."""
     if X.shape[1] > X.size:  # Sparse, and a value for each column would outweigh the data.
-        X = without_empty_columns(X)[1]
+        X = on_columns(X, used_columns(X.indices, X.shape[1]))
     with np.errstate(over="ignore", invalid="ignore"):
         return gamma_of(Design.of(X).moments(weights)[1])
 

@@ -15,9 +15,10 @@ import numpy as np
 from scipy import sparse
 
 from separatrix.matrix import threads
+from separatrix.matrix.hollow import places_among, used_columns
 from separatrix.matrix.jit import frozen
 from separatrix.matrix.kernels import loops
-from separatrix.matrix.storage import dense, places_among, without_empty_columns
+from separatrix.matrix.storage import dense
 from separatrix.matrix.types import Array, Rows
 
 _SPARSE_COST = 200  # One sparse multiply-add takes about as long as this many dense ones.
@@ -74,8 +75,8 @@ class Frame:
         self.is_sparse = sparse.issparse(X)
         self.n_head, self.n_tail, shared_per_pair = X.shape[1], 0, 0.0
         if self.is_sparse:
-            self._columns, used = without_empty_columns(X)
-            places = used.indices
+            self._columns = used_columns(X.indices, X.shape[1])
+            places = places_among(self._columns, X.indices, X.shape[1])
             shares = np.bincount(places, minlength=len(self._columns)) / max(1, X.shape[0])
             is_head = shares**2 * _SPARSE_COST > 1
             if max(X.data.max(initial=0), -X.data.min(initial=0)) > _FAR / kernel.scale:
