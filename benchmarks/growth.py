@@ -46,6 +46,9 @@ def main(pattern=""):
         if re.search(pattern, name):
             cells = []
             for before, after in STEPS.values():
+                if name == "Fisher" and after[3] == "text":  # Past its limit of size.
+                    cells.append("")
+                    continue
                 small, large = cost(make, *before), cost(make, *after)
                 print(f"    {name}, {after}: {large[0]:.3g} s, {large[1]:.0f} MB", file=sys.stderr)
                 cells.append("{:.1f}x, {:.1f}x".format(*large / small))

@@ -84,22 +84,25 @@ def narrower(found: Bracket, best: Bracket | None) -> Bracket:
     return found if best is None or found.relative_gap <= best.relative_gap else best
 
 
-def certify(problem: Problem, plane: Array, alphas: Array) -> Bracket:
-    """Work both objectives out from the data, after making the most of the plane and the alphas."""
+def certify(problem: Problem, plane: Array, alphas: Array, enough: float = -1.0) -> Bracket:
+    """Work both objectives out from the data, and make the most of the plane unless the gap is `enough`."""
     plane, signs = plane.copy(), problem.signs
     slacks = problem.slacks(plane)
-    if problem.has_intercept:
-        alphas = _balanced(problem, alphas)
-        if not problem.is_squared:
-            shift = _best_shift(problem, slacks)
-            plane[0] += shift
-            slacks = daxpy(signs, slacks, a=-shift)
+    alphas = _balanced(problem, alphas) if problem.has_intercept else alphas
+    loads = alphas @ (alphas / problem.weights) if problem.is_squared else 0.0
+    dual = problem.dual(alphas.sum(), loads, pull_of(problem.design, signs, alphas))
+    if enough >= 0 and not problem.is_hard:
+        found = Bracket(plane, slacks, alphas, problem.primal(plane, slacks), dual)
+        if found.relative_gap <= enough and _is_pinned(alphas, problem.weights, problem.cap):
+            return found
+    if problem.has_intercept and not problem.is_squared:
+        shift = _best_shift(problem, slacks)
+        plane[0] += shift
+        slacks = daxpy(signs, slacks, a=-shift)
     stretch = _best_stretch(problem, plane, slacks)
     if stretch != 1:
         plane *= stretch
         slacks = 1 - stretch * (1 - slacks)
-    loads = alphas @ (alphas / problem.weights) if problem.is_squared else 0.0
-    dual = problem.dual(alphas.sum(), loads, pull_of(problem.design, signs, alphas))
     return Bracket(plane, slacks, alphas, problem.primal(plane, slacks), dual)
 
 
@@ -170,6 +173,17 @@ def _loss(slacks: Array, weights: Array, is_squared: bool) -> float:
         slack = slacks[i] if slacks[i] > 0 else 0.0
         total += weights[i] * slack * (slack if is_squared else 1.0)
     return total
+
+
+@fast_jit
+def _is_pinned(alphas: Array, weights: Array, cap: float) -> bool:
+    """Whether some row is clearly free, which leaves the intercept no choice."""
+    least, count = 0.0, 0
+    for alpha in alphas:
+        least = max(least, 1e-3 * alpha)
+    for i in range(len(alphas)):
+        count += least < alphas[i] < 0.999 * cap * weights[i]
+    return count > 0
 
 
 @fast_jit

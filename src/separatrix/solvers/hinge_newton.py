@@ -18,6 +18,7 @@ from separatrix.solvers.progress import Progress
 
 _FEW_COLUMNS, _FEW_VALUES = 128, 800_000  # Past these, LAPACK and threads are faster.
 _STEPS_A_CALL = 50
+_NO_POLISH = 1e-7  # A gap that is not worth narrowing, unless that was asked for.
 
 
 def is_small(design: Design) -> bool:
@@ -41,7 +42,7 @@ def minimise(problem: Problem, start: Bracket | None, tol: float, progress: Prog
         if count := int(pace["all_steps"] - before):
             progress.step(point.plane.copy, pace["gap"], count)
         if is_due or progress.is_late:
-            best = narrower(certify(problem, point.plane, point.alphas.copy()), best)
+            best = narrower(certify(problem, point.plane, point.alphas.copy(), min(tol, _NO_POLISH)), best)
             if best.relative_gap <= tol or is_spent(pace) or progress.is_late:
                 return best
             point.refresh(design)

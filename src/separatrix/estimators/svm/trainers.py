@@ -105,19 +105,16 @@ class Trainer:
 
     def planes(self, fits: Fits) -> tuple[Array, Array]:
         """For the linear kernel: each pair's w, from its alphas, and the intercept that gives its scores."""
-        design, n_classes = Design.of(self.data.X).centred(), len(self.counts)
-        first, second = np.triu_indices(n_classes, 1)
-        W, means, levels = np.zeros((len(first), design.shape[1])), [], []
-        for k, members in enumerate(self.members):
-            own, others = (first == k) | (second == k), np.arange(n_classes) != k
-            shares = np.vstack([fits.beta[:, members][others], np.full(len(members), 1 / len(members))])
-            sums = design.take(members).multiply_transposed(shares.T).T
-            W[own] += sums[:-1]
-            means.append(sums[-1])
-            levels.append(fits.scores[:, members].mean(axis=1))
-        W, intercepts = design.to_raw(
-            W.T, np.array(levels)[first, second] - np.vecdot(W, np.array(means)[first])
-        )
+        design, labels, shares = Design.of(self.data.X).centred(), self.data.labels, fits.beta.copy()
+        shares[labels, np.arange(len(labels))] = (
+            1 / self.counts[labels]
+        )  # A class's own place gives its mean.
+        sums = np.array([design.take(own).multiply_transposed(shares[:, own].T).T for own in self.members])
+        levels = np.add.reduceat(fits.scores[:, self._order], self._starts[:-1], axis=1) / self.counts
+        first, second = np.triu_indices(len(self.counts), 1)
+        W = sums[first, second]
+        W += sums[second, first]
+        W, intercepts = design.to_raw(W.T, levels[second, first] - np.vecdot(W, sums[first, first]))
         return W.T, intercepts
 
 
