@@ -10,7 +10,7 @@ import numpy as np
 
 from separatrix.matrix import simd, threads
 from separatrix.matrix.jit import frozen
-from separatrix.matrix.kernels import gpu
+from separatrix.matrix.kernels import gpu, product
 from separatrix.matrix.kernels.cache import Cached
 from separatrix.matrix.kernels.columns import Columns, Computed, Joined, LookedUp, Lookup, gather
 from separatrix.matrix.kernels.points import Frame, Kernel
@@ -134,12 +134,16 @@ class FormulaGram(Gram):
             return self._twin
 
     def float64_product(self, sources: Array, coefficients: Array, targets: Array) -> Array:
+        """By the sums that predictions use, so that their rounding shows too."""
         points = self.frame.place(self._X[np.concatenate([sources, targets])], FLOAT64)
         others, own = np.split(np.arange(len(points.bias)), [len(sources)])
-        if self._resident is not None:
+        if self._resident is not None and gpu.is_worth_it(self.frame, len(others) * len(own), len(own)):
             columns = gpu.Offloaded(gpu.Resident(self.frame, points, self._resident), own)
             return columns.product(others, coefficients)
-        return Computed(self.frame, points, own).product(others, coefficients)
+        terms = product.one_sum(coefficients, FLOAT64)
+        return product.Targets(self.frame, points, own).sums(
+            product.sources(self.frame, points, others), terms
+        )[0]
 
 
 class StoredGram(Gram):
