@@ -20,7 +20,7 @@ Source: TypeAlias = str | os.PathLike[str]
 BLOCK_BYTES = 8 << 20
 LONGEST_ROW = 256 << 20
 
-_LONG_LINE = 4096
+_LONG_LINE, _SAMPLE = 4096, 1 << 19  # Bytes.
 
 
 @contextmanager
@@ -58,7 +58,8 @@ def _as_utf8(stream: Any, encoding: str | None, notes: Notes) -> Iterator[bytes]
         while chunk := stream.read(BLOCK_BYTES):
             chunk += stream.readline(BLOCK_BYTES)
             # Each block costs something for each column, so a wide table has larger ones.
-            if n_more := min(7, (len(chunk) - chunk.rfind(b"\n", 0, -1)) // _LONG_LINE):
+            usual_line = min(len(chunk), _SAMPLE) // (1 + chunk.count(b"\n", -_SAMPLE))
+            if n_more := min(7, usual_line // _LONG_LINE):
                 chunk += stream.read(n_more * BLOCK_BYTES) + stream.readline(BLOCK_BYTES)
             if encoding is None and chunk.isascii():  # So far, every candidate reads it alike.
                 yield chunk

@@ -246,7 +246,7 @@ class Design:
             return _sparse_row_gram(block, self.scale)
 
         def task(span: slice) -> Array:
-            gram = np.zeros((n, n))
+            gram: Any = None
             buffer = np.empty((n, min(d, max(1800, 2 * n))))  # Rows a power of two apart share cache sets.
             for piece in threads.spans(span.stop - span.start, buffer.shape[1]):
                 threads.checkpoint()
@@ -254,7 +254,7 @@ class Design:
                 np.subtract(block.X[:, span][:, piece], self.centre[span][piece], out=panel)
                 if self.is_scaled:
                     panel *= 1 / self.scale[span][piece]
-                gram += panel @ panel.T
+                gram = panel @ panel.T if gram is None else iadd(gram, panel @ panel.T)
             return gram
 
         # It is a fit's first large job, so a second thread must also pay for waking an idle core.
