@@ -7,6 +7,7 @@ import numpy as np
 from numba.extending import get_cython_function_address
 from scipy.linalg import lapack
 
+from separatrix.matrix.jit import fast_jit
 from separatrix.matrix.types import Array
 
 Operator = Callable[[Array], Array]
@@ -75,3 +76,12 @@ def conjugate_gradients(
             break
         direction = smoothed + size / before * direction
     return solution
+
+
+@fast_jit
+def dot(a: Array, b: Array) -> float:
+    """For compiled loops, whose vectors are too short to be worth a call to BLAS."""
+    total = 0.0
+    for j in range(len(a)):
+        total += a[j] * b[j]
+    return total

@@ -8,6 +8,7 @@ from separatrix.matrix.instructions import add_run
 from separatrix.matrix.jit import fast_jit
 from separatrix.matrix.lines import LINE, lane_sum, line_of, load_line
 from separatrix.matrix.types import Array
+from separatrix.solvers.linear_systems import dot
 
 _MEMORY, _REMEMBERED_VALUES = 12, 20_000_000
 
@@ -57,7 +58,7 @@ def _two_loops(vector: Array, length: float, last: Array, pairs: Array, n_pairs:
     count, shares = min(n_pairs, memory), np.empty(memory)
     for age in range(count):
         pair = pairs[(n_pairs - 1 - age) % memory]
-        shares[age] = _dot(pair[0], vector)
+        shares[age] = dot(pair[0], vector)
         _add(vector, -shares[age], pair[1])
     if count:
         change, square = pairs[(n_pairs - 1) % memory, 1], 0.0
@@ -67,20 +68,12 @@ def _two_loops(vector: Array, length: float, last: Array, pairs: Array, n_pairs:
             vector[j] /= square
     for age in range(count - 1, -1, -1):
         pair = pairs[(n_pairs - 1 - age) % memory]
-        _add(vector, shares[age] - _dot(pair[1], vector), pair[0])
+        _add(vector, shares[age] - dot(pair[1], vector), pair[0])
     descent = 0.0
     for j in range(size):
         descent += vector[j] * gradient[j]
         vector[j] = direction[j] = -vector[j]
     return n_pairs, descent / 2
-
-
-@fast_jit
-def _dot(a: Array, b: Array) -> float:
-    total = 0.0
-    for j in range(len(a)):
-        total += a[j] * b[j]
-    return total
 
 
 @fast_jit

@@ -13,6 +13,7 @@ import numpy as np
 
 from separatrix.matrix.jit import fast_jit
 from separatrix.matrix.types import Array
+from separatrix.solvers.linear_systems import dot
 
 _ROUNDING = 2 * np.finfo(float).eps
 _A_CALL = 1e8  # Multiply-adds.
@@ -44,7 +45,7 @@ def _improve(A: Array, factors: Any, held: Array, shares: Array, count: int, ste
         if count == len(held) or _take_out(Q, count, residual, wanted) < _ROUNDING:
             return count, True
         for i in range(len(A)):
-            gains[i] = 0.0 if shares[i] else _dot(A[i], residual)
+            gains[i] = 0.0 if shares[i] else dot(A[i], residual)
         while True:
             best = 0
             for i in range(len(A)):
@@ -54,7 +55,7 @@ def _improve(A: Array, factors: Any, held: Array, shares: Array, count: int, ste
             for j in range(len(residual)):
                 Q[count, j] = A[best, j]
             L[count, count] = length = _take_out(Q, count, Q[count], L[count])
-            if length > _ROUNDING * np.sqrt(_dot(A[best], A[best])) and Q[count, -1] > 0:
+            if length > _ROUNDING * np.sqrt(dot(A[best], A[best])) and Q[count, -1] > 0:
                 break
             gains[best] = 0  # It was only rounding.
         for j in range(len(residual)):
@@ -102,16 +103,8 @@ def _take_out(Q: Array, count: int, vector: Array, parts: Array) -> float:
     for repeat in range(2):
         for k in range(count):
             row = Q[k]
-            part = _dot(row, vector)
+            part = dot(row, vector)
             parts[k] = parts[k] + part if repeat else part
             for j in range(len(vector)):
                 vector[j] -= part * row[j]
-    return np.sqrt(_dot(vector, vector))
-
-
-@fast_jit
-def _dot(a: Array, b: Array) -> float:
-    total = 0.0
-    for j in range(len(a)):
-        total += a[j] * b[j]
-    return total
+    return np.sqrt(dot(vector, vector))
