@@ -189,3 +189,12 @@ def test_the_unit_of_the_weights_changes_nothing(k, unit):
     plain, scaled = LogisticRegression().fit(X, y), LogisticRegression(1 / unit).fit(X, y, unit)
     assert_allclose(scaled.convergence_.objective / unit, plain.convergence_.objective, rtol=1e-6)
     assert scaled.n_iter_ <= plain.n_iter_ + 2
+
+
+@pytest.mark.parametrize("C", [0.01, 1])
+def test_a_few_huge_rows_do_not_hide_the_rest_of_wide_data(C):
+    y = np.arange(40) % 2
+    X = np.random.default_rng(0).normal(size=(40, 300)) + 0.25 * y[:, None]
+    sizes = np.where(np.arange(40) < 3, 1e4, 1)[:, None]  # Such rows already cost next to nothing.
+    mild, wild = (LogisticRegression(C).fit(X * each, y).convergence_ for each in (sizes, sizes**2))
+    assert wild.objective == pytest.approx(mild.objective, rel=1e-3)

@@ -1,6 +1,7 @@
 """The searches against separate cold fits in scikit-learn's GridSearchCV."""
 
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -148,3 +149,13 @@ def test_a_wide_search_equals_cold_fits(n_classes):
     options = {"cv": 3, "scoring": "neg_log_loss"}
     cold = GridSearchCV(sx.LogisticRegression(), {"C": CS}, **options).fit(X, y)
     assert_same_results(sx.LogisticRegressionCV(CS, **options).fit(X, y), cold)
+
+
+def test_a_few_huge_rows_do_not_drown_a_wide_search():
+    y = np.arange(60) % 2
+    X = np.random.default_rng(0).normal(size=(60, 300)) + 0.25 * y[:, None]
+    X[:3] *= 1e10
+    with warnings.catch_warnings(action="ignore"):
+        cold = GridSearchCV(sx.LogisticRegression(), {"C": [0.01, 1]}, cv=3).fit(X, y)
+        found = sx.LogisticRegressionCV([0.01, 1], 3).fit(X, y)
+    assert found.best_score_ == pytest.approx(cold.best_score_, abs=0.02)

@@ -123,8 +123,8 @@ class Search:
             data = model._training(X, self.y[train], weights)
         except ValueError as error:
             return dict.fromkeys(values, Trial(failure=str(error)))
-        if _is_worth_narrowing(model, data.X) and not callable(self.scoring):
-            basis = _basis_of_rows(data.X)
+        may_narrow = _is_worth_narrowing(model, data.X) and not callable(self.scoring)
+        if may_narrow and (basis := _basis_of_rows(data.X)) is not None:
             data, X_test = replace(data, X=data.X @ basis), X_test @ basis
         model.n_features_in_, trials, trainer = data.X.shape[1], {}, None
         for value in sorted(set(values), reverse=name == "nu"):  # The easy end first.
@@ -170,10 +170,13 @@ def _is_worth_narrowing(model: Any, X: Rows) -> bool:
     return is_short and isinstance(model, LogisticRegression) and model.fit_intercept
 
 
-def _basis_of_rows(X: Array) -> Array:
-    """Every C's plane lies in the span of the rows, which each fit would otherwise work out again."""
+def _basis_of_rows(X: Array) -> Array | None:
+    """Every C's plane lies in the span of the rows, which each fit would otherwise work out again.
+
+    None where rounding may have lost part of that span: a fit checks for this, but can't once it is lost.
+    """
     space = RowSpace.of(Design.of(X).centred())
-    return space.lift(np.identity(1 + space.design.shape[1]))[1:, 1:]
+    return space.lift(np.identity(1 + space.design.shape[1]))[1:, 1:] if space.is_exact else None
 
 
 def _combinations(grid: dict[str, list[Any]]) -> list[dict[str, Any]]:

@@ -126,10 +126,10 @@ def _minimise(
     with progress.seen_through(space.lift):
         found, convergence = _from_the_best_start(narrow, theta, tol, progress, None)
     found = replace(found, theta=space.lift(found.theta))
-    true = found if space.is_exact else likelihood.at(found.theta)
-    if abs(true.value - found.value) > 0.01 * tol * found.value:
-        return logistic_newton.minimise(likelihood, true, tol, progress)
-    return found, convergence
+    if space.is_exact:
+        return found, convergence
+    # The optimum may lie outside what was kept of the rows' span, which only the true gap can show.
+    return logistic_newton.minimise(likelihood, likelihood.at(found.theta), tol, progress)
 
 
 def _from_the_best_start(
