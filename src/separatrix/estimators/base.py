@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from numbers import Integral, Real
+from operator import length_hint
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -125,7 +126,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def decision_function(self, X: Any) -> Array:
         """The score of each row: positive for `classes_[1]`, or one column a class if there are more."""
         self._require_fit()
-        check_scores(X.shape[0] if getattr(X, "shape", ()) else 0, len(self.classes_))
+        check_scores(X.shape[0] if getattr(X, "shape", ()) else length_hint(X), len(self.classes_))
         with threads.limit(self.n_jobs):
             return self._scored(X, np.asarray)
 
