@@ -105,9 +105,8 @@ class CorrectiveClassifier(IncrementalClassifier):
         if self.trace or self.start is not None:
             return Narrowed.whole(data.X)
         held = [self.coef_] if resumes else []
-        return Narrowed.of(
-            data.X, len(data.classes), *held, *([earlier.mean, earlier.variance] if earlier else [])
-        )
+        held += [earlier.mean, earlier.variance] if earlier else []
+        return Narrowed.of(data.X, len(data.classes), *held)
 
     def _conditioned(
         self, used: Narrowed, weights: Array, earlier: Columns | None

@@ -43,10 +43,10 @@ class LinearClassifier(Classifier):
             scores = self._scores(part)
             if not np.isfinite(scores).all():
                 require_finite(part, names, span.start)
-                for row in np.isnan(scores).nonzero()[0][:1]:
+                if len(lost := np.isnan(scores).nonzero()[0]):
                     raise ValueError(
-                        f"The scores overflow at row {span.start + row} (counting from 0): its values are "
-                        "too large."
+                        f"The scores overflow at row {span.start + lost[0]} (counting from 0): "
+                        "its values are too large."
                     )
             return finish(scores)
 

@@ -59,10 +59,6 @@ class Narrowed:
             return Narrowed.whole(X)
         return Narrowed(on_columns(X, columns), columns, width)
 
-    @property
-    def is_whole(self) -> bool:
-        return isinstance(self.columns, slice)
-
     def widened(self, values: Array) -> Array:
         """A copy with 0 for the columns left out. Sparse rows score soonest from planes in Fortran order."""
         wide = np.zeros((*values.shape[:-1], self.width), order="F" if sparse.issparse(self.X) else "C")

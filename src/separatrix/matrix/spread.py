@@ -9,6 +9,7 @@ import numpy as np
 
 from separatrix.matrix import chunks
 from separatrix.matrix.blocks import take_rows
+from separatrix.matrix.columns import Columns
 from separatrix.matrix.design import Design
 from separatrix.matrix.recipes import Recipe
 from separatrix.matrix.scatter import ClassSums, class_sums, stacked
@@ -71,8 +72,7 @@ class Spread:
 
     def variances(self) -> Array:
         """The weighted variance of each column."""
-        moments = self.sum(_Moments.of)
-        return moments.squares / moments.weight
+        return self.sum(_columns).variance
 
     def sample(self, most: int = MOST_SAMPLED) -> tuple[Chunk, Array]:
         """At most about a quarter of the rows, favouring small classes, and how many each stands for."""
@@ -84,27 +84,13 @@ class Spread:
         return sample, np.maximum(1, 1 / (rates[sample.labels] * sample.weights))
 
 
-@dataclass(frozen=True)
-class _Moments:
-    weight: float
-    mean: Array
-    squares: Array
-
-    @staticmethod
-    def of(chunk: Chunk) -> "_Moments":
-        mean, variance = Design.of(chunk.X).moments(chunk.weights)
-        return _Moments(chunk.weights.sum(), mean, chunk.weights.sum() * variance)
-
-    def __add__(self, other: "_Moments") -> "_Moments":
-        weight, move = self.weight + other.weight, other.mean - self.mean
-        share = other.weight / weight
-        squares = self.squares + other.squares + self.weight * share * move**2
-        return _Moments(weight, self.mean + share * move, squares)
-
-
 def _visit(load: Callable[..., Any], task: Callable[..., Any], arguments: tuple[Any, ...], *part: Any) -> Any:
     chunk = load(*part)
     return None if chunk is None else task(chunk, *arguments)
+
+
+def _columns(chunk: Chunk) -> Columns:
+    return Columns.of(Design.of(chunk.X), chunk.weights, needs_extremes=False)
 
 
 def _class_sums(chunk: Chunk, n_classes: int, each: bool) -> ClassSums:

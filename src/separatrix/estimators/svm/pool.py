@@ -13,6 +13,7 @@ import numpy as np
 from separatrix.estimators.inputs import Training
 from separatrix.estimators.svm import pairs
 from separatrix.matrix.blocks import take_rows
+from separatrix.matrix.chunks import added
 from separatrix.matrix.spread import Chunk, Spread
 from separatrix.matrix.types import Array
 from separatrix.solvers.monitor import Monitor
@@ -34,13 +35,12 @@ class _Findings:
     most: int
 
     def __add__(self, other: "_Findings") -> "_Findings":
-        both = self.drawn + other.drawn if self.drawn and other.drawn else self.drawn or other.drawn
         counts = self.n_violators + other.n_violators, self.n_wrong + other.n_wrong
         return _Findings(
             self.loss + other.loss,
             max(self.worst, other.worst),
             *counts,
-            _thinned(both, self.most),
+            _thinned(added(self.drawn, other.drawn), self.most),
             self.most,
         )
 
@@ -88,9 +88,8 @@ def fit(model: Any, data: Spread, monitor: Monitor) -> None:
         found = data.sum(_check, copy(model), pool.rows, rate, most, number, is_large=True)
         has_gap = getattr(model._kernel(), "is_definite", True)
         extra = model.C * found.loss if has_gap and found.loss else 0.0
-        objective = own.objective + (
-            extra if model.kernel == "linear" else 0
-        )  # That solver gives the primal.
+        is_primal = model.kernel == "linear"  # SMO's objective is the dual.
+        objective = own.objective + (extra if is_primal else 0)
         gap = own.gap + extra if has_gap else max(own.gap, found.worst)
         is_met = found.worst <= model.tol and (not has_gap or gap <= GAP_SHARE * model.tol * own.objective)
         is_over = found.drawn is None or is_met or not own.converged

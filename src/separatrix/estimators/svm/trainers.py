@@ -106,9 +106,8 @@ class Trainer:
     def planes(self, fits: Fits) -> tuple[Array, Array]:
         """For the linear kernel: each pair's w, from its alphas, and the intercept that gives its scores."""
         design, labels, shares = Design.of(self.data.X).centred(), self.data.labels, fits.beta.copy()
-        shares[labels, np.arange(len(labels))] = (
-            1 / self.counts[labels]
-        )  # A class's own place gives its mean.
+        # A class's own place gives its mean.
+        shares[labels, np.arange(len(labels))] = 1 / self.counts[labels]
         sums = np.array([design.take(own).multiply_transposed(shares[:, own].T).T for own in self.members])
         levels = np.add.reduceat(fits.scores[:, self._order], self._starts[:-1], axis=1) / self.counts
         first, second = np.triu_indices(len(self.counts), 1)

@@ -52,9 +52,11 @@ class Gram:
 
     def of_classes(self, first: int, second: int) -> Columns:
         """The columns of the first class's rows, then of the second's."""
-        if self._whole is not None or not self.is_costly:
-            rows = np.concatenate([self.classes[first], self.classes[second]])
-            return self.of_rows(rows) if self._whole is None else LookedUp(self._whole, rows, self.dtype)
+        rows = np.concatenate([self.classes[first], self.classes[second]])
+        if self._whole is not None:
+            return LookedUp(self._whole, rows, self.dtype)
+        if not self.is_costly:
+            return self.of_rows(rows)
         if len(self.classes) == 2:
             return self._shared(first, second)
         return Joined([self._shared(first), self._shared(second)])
