@@ -22,7 +22,7 @@ def test_a_fold_learns_scikit_learns_tf_idf_from_its_own_rows(long, min_df, monk
     monkeypatch.setattr(words, "_BYTES_AT_A_TIME", 1000)
     frame = tickets()[["note", "topic"]]
     table, texts = as_table(frame), frame.note.fillna("")
-    model = Model.prepare(None, table.X[:5], table.schema)
+    model = Model.prepare(None, table.take(np.arange(5)))
     oracle = TfidfVectorizer(min_df=min_df, sublinear_tf=True).fit(texts[:5])
     assert model.names() == [f"note: {word}" for word in oracle.get_feature_names_out()]
     for rows in (

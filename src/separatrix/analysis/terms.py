@@ -7,11 +7,11 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from separatrix.analysis.expressions import Factor
 from separatrix.matrix import memory, threads
 from separatrix.matrix.types import Array, Rows
+from separatrix.preparation.encoding import sparse_rows
 from separatrix.preparation.notes import quoted
 
 REFERENCE = -1  # The column of a cell that has none.
@@ -56,13 +56,8 @@ class Term:
 
     def cell_names(self) -> list[str]:
         """Such as "arm=drug:age", in the order of `columns.flat`."""
-        parts = [
-            [f"{name}={level}" for level in self.categories[name].names]
-            if name in self.categories
-            else [name]
-            for name in self.factors
-        ]
-        return list(map(":".join, product(*parts)))
+        cells = {name: [f"{name}={level}" for level in each.names] for name, each in self.categories.items()}
+        return list(map(":".join, product(*(cells.get(name, [name]) for name in self.factors))))
 
     def cells(self, values: Mapping[str, Any]) -> Any:
         """Each row's position in `columns.flat`; one number if all rows share it."""
@@ -100,10 +95,8 @@ def coded(
                     f"{factor.label} needs numbers, and {quoted(names[0])} is a category. "
                     "If it holds numbers, give --number."
                 )
-        labels, shape = (
-            {factor.label for factor in numbers},
-            [len(each.names) for each in categories.values()],
-        )
+        labels = {factor.label for factor in numbers}
+        shape = [len(each.names) for each in categories.values()]
         if math.prod(shape) > _MOST_CELLS:
             raise ValueError(
                 f"{':'.join(categories)} has {math.prod(shape):,} levels, too many for a coefficient each."
@@ -151,8 +144,4 @@ def model_matrix(terms: Sequence[Term], values: Mapping[str, Array], rows: Array
         X[span] = lines[:-1].T
 
     threads.run(fill, threads.spans(n, 8200))  # A power of two would put all lines in one cache set.
-    if not is_sparse:
-        return X
-    matrix = sparse.csr_matrix((X.ravel(), places.ravel(), np.arange(n + 1) * len(terms)), (n, width))
-    matrix.eliminate_zeros()
-    return matrix
+    return sparse_rows(X, places, width) if is_sparse else X

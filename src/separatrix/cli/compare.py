@@ -48,7 +48,7 @@ def compare(
     """
     from separatrix.cli.cluster import running_on
     from separatrix.cli.reading import read_meanwhile, table_lines, table_report
-    from separatrix.files.tables.folds import read_folds, read_test_set
+    from separatrix.files.tables.read import read_folds, read_test_set
 
     names = [checked_method(name) for each in methods or [] for name in each.split(",")] or None
     parameters = settings.parameters()

@@ -90,7 +90,7 @@ def _threshold_lines(report: dict[str, Any]) -> list[str]:
 
 
 def summary_report(model: Model, level: float = 0.95) -> dict[str, Any]:
-    estimator, rule = model.estimator, model.estimator.decision_rule()
+    estimator, rule = model.estimator, model.rule
     report = {"target": model.schema.target, "classes": model.classes_, **fit_report(model)}
     if record_of(estimator).inference is not None:
         table = model.summary(level=level)

@@ -62,9 +62,9 @@ def fit(
         from separatrix.cli.describing import fit_lines, fit_report
         from separatrix.estimators.record import record_of
         from separatrix.files.models import save
-        from separatrix.preparation.narrowing import narrowed
         from separatrix.selection.exact_cost import pointer_to_components
         from separatrix.selection.fitting import Fitted, fit_table
+        from separatrix.selection.sparsity import narrowed
 
         announce_compilation()
         # These warnings would call the columns x0, x1 and so on. They are given below, by the table's names.

@@ -58,7 +58,7 @@ def predict(
         check_outside(output, data)
     model = load_model(model_file)
     on_device(model.estimator, device)
-    if probabilities and not model.estimator.decision_rule().has_probabilities:
+    if probabilities and not model.rule.has_probabilities:
         raise ValueError(
             f"{model_file} gives no probabilities. Fit with --method logistic or --method fisher, "
             "or give --probability to svm or nu-svm."

@@ -21,7 +21,7 @@ def separable(*, data: Data, form: Form, meaning: Meaning, as_json: Json = False
 
     separability, table = read_meanwhile(lambda: separatrix.separability, data, form, meaning)
     announce_compilation()
-    model = Model.prepare(None, table.X, table.schema, scale=False)
+    model = Model.prepare(None, table, scale=False)
     answer = separability(model.prepared(table.X), table.y)
     names = model.names()
     pairs = [_pair(each, names, table.rows) for each in answer.pairs.values() or [answer]]

@@ -196,7 +196,7 @@ def class_weights_of(class_weight: Any, classes: Array, totals: Array) -> Array:
     if class_weight is None:
         return np.ones(len(classes))
     if class_weight == "balanced":
-        return totals.sum() / (np.count_nonzero(totals) * np.where(totals > 0, totals, np.inf))
+        return balanced_weights(totals)
     # A key is a label or, failing that, is spelt as one: a table's labels may be numbers or text.
     spelt = {_spelling(key): key for key in class_weight}
     keys = [label if label in class_weight else spelt.get(_spelling(label)) for label in classes.tolist()]
@@ -208,6 +208,10 @@ def class_weights_of(class_weight: Any, classes: Array, totals: Array) -> Array:
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise ValueError(f"class_weight is {class_weight}. Weights must be finite and not negative.")
     return weights
+
+
+def balanced_weights(totals: Array) -> Array:
+    return totals.sum() / (np.count_nonzero(totals) * np.where(totals > 0, totals, np.inf))
 
 
 def _spelling(label: Any) -> str:

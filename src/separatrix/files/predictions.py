@@ -37,7 +37,7 @@ class Tally:
 
     @classmethod
     def of(cls, model: Model) -> "Tally":
-        has_probabilities = model.estimator.decision_rule().has_probabilities
+        has_probabilities = model.rule.has_probabilities
         return cls(Evaluation(model.classes_, model.positive, has_probabilities))
 
 

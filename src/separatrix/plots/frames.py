@@ -47,7 +47,7 @@ class Frames:
 
 def frames_of(model: Model, X: Rows, labels: Array) -> Frames:
     """`X` holds the prepared rows to which the model was fitted, with `trace=True`."""
-    rule, trace = model.estimator.decision_rule(), model.estimator.trace_[0]
+    rule, trace = model.rule, model.estimator.trace_[0]
     numbers = _chosen(len(trace))
     steps = [trace[number] for number in numbers]
     if (kept := _kept(rule, X, labels, trace)) is not None:

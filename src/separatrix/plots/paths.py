@@ -16,7 +16,6 @@ from separatrix.plots.naming import shortened
 from separatrix.plots.subjects import model_of, subject_of
 from separatrix.plots.weights import check_top
 from separatrix.preparation.notes import counted
-from separatrix.preparation.table import Table
 from separatrix.selection.goals import Aim
 from separatrix.selection.regularization import RegularizationPath
 from separatrix.selection.scorers import predictions_of
@@ -33,7 +32,7 @@ def coefficient_path(
     `names` are the columns', if the path was not fitted to a data frame.
     """
     model = model_of(_checked(path)[-1])
-    rule, columns = model.estimator.decision_rule(), model.names()
+    rule, columns = model.rule, model.names()
     if hyperplanes_of(rule) is None:
         raise ValueError(f"This {type(model.estimator).__name__} is not linear, so it has no coefficients.")
     if names is not None and len(names) != len(columns):
@@ -101,11 +100,8 @@ def validation_curve(
     if X is None:
         raise ValueError("Give rows that the path has not seen, as X and y.")
     subject = subject_of(_checked(fitted)[-1], X, y)
-    rows = np.arange(len(subject.labels))
-    table = Table(
-        subject.X, subject.classes, subject.labels, subject.model.schema, rows, rows, subject.X.shape
-    )
-    chosen = Aim(None, metric).metric_for(replace(table, weights=subject.weights))[0]
+    totals = np.bincount(subject.labels, subject.weights, len(subject.classes))
+    chosen = Aim(None, metric).metric_for(subject.classes, totals)[0]
     if chosen.is_loss and not subject.rule.has_probabilities:
         raise ValueError("Log loss needs probabilities, and this path's models give none.")
     scores, errors = np.empty((2, len(fitted)))

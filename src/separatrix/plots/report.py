@@ -180,7 +180,7 @@ def _of_columns(comparison: Comparison) -> list[_Picture]:
         caption = f"Each column in turn was shuffled, on rows that the model had not seen. {caveat}"
         pictures.append(_picture(partial(importances, comparison, top=_TOP), caption, size))
     for name, model in _models(comparison).items():
-        if not hyperplanes_of(model.estimator.decision_rule()):
+        if not hyperplanes_of(model.rule):
             continue
         if found is None or model.n_words:
             of_words = found is not None

@@ -110,7 +110,7 @@ def _nearest(table: Table) -> Array:
     if len(large) <= 2:
         return large
     large = large[counts[large] >= counts[large[1]] / 4]
-    X = Model.prepare(None, table.X, table.schema).prepared(table.X)
+    X = Model.prepare(None, table).prepared(table.X)
     means = [X.T @ (table.labels == k) / counts[k] for k in large]
     return large[np.transpose(np.triu_indices(len(large), 1))[pdist(means).argmin()]]
 

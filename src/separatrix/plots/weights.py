@@ -66,7 +66,7 @@ def coefficients(
     `words` keeps to the words of text columns.
     """
     model = model_of(model)
-    estimator, columns, rule = model.estimator, model.names(), model.estimator.decision_rule()
+    estimator, columns, rule = model.estimator, model.names(), model.rule
     if (linear := hyperplanes_of(rule)) is None:
         raise ValueError(
             f"This {type(estimator).__name__} is not linear, so it has no coefficients. Use boundary."

@@ -27,7 +27,7 @@ def witness(X: Any, y: Any = None, *, classes: Any = None, ax: Axes | None = Non
     `X` and `y` are rows and labels, or a table. `classes` is a pair; by default, the first inseparable one.
     """
     table = as_table(X, y)
-    model = Model.prepare(None, table.X, table.schema)
+    model = Model.prepare(None, table)
     names, labels = table.classes, table.labels
     prepared = model.prepared(table.X)
     pair, rows, proof = _first_proof(prepared, labels, names, classes)

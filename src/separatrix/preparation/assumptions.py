@@ -10,10 +10,11 @@ from separatrix.matrix.types import Array
 from separatrix.preparation.copies import unexplained_copies
 from separatrix.preparation.notes import counted, listed, quoted
 from separatrix.preparation.table import Table
+from separatrix.preparation.words import count_gaps
 
 
-def review(estimator: Any, table: Table, rows: Array | None = None, gaps: Array | None = None) -> None:
-    """Withhold the tests of an estimator that was fitted to these rows (all by default), if they are wrong.
+def review(estimator: Any, table: Table, gaps: Array | None = None) -> None:
+    """Withhold the tests of an estimator that was fitted to this table, if they are wrong.
 
     Where the table is only a sample of what was fitted, `gaps` counts each column's missing values in all.
     """
@@ -22,12 +23,10 @@ def review(estimator: Any, table: Table, rows: Array | None = None, gaps: Array 
         return
     from separatrix.diagnostics.inference import withhold  # Other methods need not load its solvers.
 
-    chosen = slice(None) if rows is None else rows
-    if reason := _dependence(table, chosen):
+    if reason := _dependence(table):
         withhold(estimator, reason)
     if gaps is None and not sparse.issparse(table.X):
-        gaps = np.isnan(table.X[chosen]).sum(axis=0)
-        gaps[list(getattr(table.X, "corpora", ()))] = 0  # A missing text has no words, and is not filled.
+        gaps = count_gaps(table.X)
     if gaps is not None and gaps.any():
         names = listed(quoted(table.schema.name(j)) for j in np.flatnonzero(gaps).tolist())
         reason = (
@@ -37,19 +36,17 @@ def review(estimator: Any, table: Table, rows: Array | None = None, gaps: Array 
         withhold(estimator, reason, keeps_aic=True)
 
 
-def _dependence(table: Table, rows: Array | slice) -> str:
+def _dependence(table: Table) -> str:
     if "weights" in table.roles:
         return "The rows have weights, which the tests of `separatrix effects --weights` allow for."
     for name, codes in table.identifiers.items():
-        known = codes[rows][codes[rows] >= 0]
+        known = codes[codes >= 0]
         if len(np.unique(known)) < len(known):
             return (
                 f"Rows that share a value of {quoted(name)} are not independent. "
                 "Fit to one row for each value to have them."
             )
-    if "counts" not in table.roles and (  # The user says that those copies are observations.
-        unexplained_copies(table.X if isinstance(rows, slice) else table.X[rows], table.labels[rows])
-        is not None
-    ):
+    # With counts, the user says that the copies are observations.
+    if "counts" not in table.roles and unexplained_copies(table.X, table.labels) is not None:
         return "The table has copies of rows that chance can't explain. Drop the copies to have them."
     return ""

@@ -97,11 +97,15 @@ class Conventions:
         return ("?", "NaN") if self.declared.kind == "text" else ()
 
 
+def is_readable(cells: pl.Series) -> bool:
+    return not (cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object))
+
+
 def read_column(
     cells: pl.Series, kind: str | None, conventions: Conventions, rows: Array, notes: Notes
 ) -> tuple[Column, Array] | str:
     """The column and its values, or the reason why it has none. A `kind` of None is to be found."""
-    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
+    if not is_readable(cells):
         return "neither text nor numbers"
     is_code, declared = False, conventions.declared
     for guess in _guesses(cells, conventions) if kind is None else [kind] * (kind != "category"):
@@ -167,7 +171,7 @@ def are_whole(values: Array) -> bool:
 
 def read_as(kind: str, cells: pl.Series, conventions: Conventions, unit: str | None = None) -> Reading:
     """The cells as dates, times or numbers. A `unit` of None is to be found."""
-    missing = conventions.missing
+    missing, form = conventions.missing, conventions.declared.date_format
     if kind == "number":
         if cells.dtype == pl.Duration:
             return replace(read_numbers(in_seconds(cells), ".", missing), spelling=SECONDS)
@@ -180,12 +184,9 @@ def read_as(kind: str, cells: pl.Series, conventions: Conventions, unit: str | N
     if kind == "time":
         reading = read_times(cells, missing)
     else:
-        form = conventions.declared.date_format
         reading = read_dates(cells, missing, conventions.dates, form, conventions.first_year)
     if conventions.codes:
-        own = Column(
-            "", kind, reading.spelling, (), conventions.declared.date_format, reading.first_year or 1970
-        )
+        own = Column("", kind, reading.spelling, (), form, reading.first_year or 1970)
         reading.values[np.isin(reading.values, missing_values(own, conventions))] = np.nan
     return reading
 

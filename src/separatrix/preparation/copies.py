@@ -39,10 +39,8 @@ def unexplained_copies(X: Rows, labels: Array) -> Array | None:
     found = by_class((sizes[rows] > 1) & ~is_mixed[rows])
     expected = by_class(-np.expm1(-np.maximum(if_independent, step * by_neighbours)))
     expected += by_class(is_mixed[rows])  # Repeats that differ in label are no copies: they show chance.
-    if not any(
-        (seen > 1.5 * due + 3 * np.sqrt(due) + 2).any()
-        for seen, due in ((found, expected), (found.sum(), expected.sum()))
-    ):
+    seen, due = np.append(found, found.sum()), np.append(expected, expected.sum())  # By class, and in all.
+    if not (seen > 1.5 * due + 3 * np.sqrt(due) + 2).any():
         return None
     return np.where(sizes[firsts] > _COMMON * n, np.arange(n), firsts)
 

@@ -56,11 +56,9 @@ def read_times(cells: pl.Series, missing: tuple[str, ...]) -> Reading:
     return _by_row(hours, texts, found.codes, missing)
 
 
-def _by_row(
-    values: Array, texts: pl.Series, codes: Array, missing: tuple[str, ...], order: str = ""
-) -> Reading:
+def _by_row(values: Array, texts: pl.Series, codes: Array, missing: tuple[str, ...]) -> Reading:
     is_stray = np.isnan(values) & ~is_blank(texts, missing)
-    return Reading(values[codes], np.flatnonzero(is_stray[codes]), order)
+    return Reading(values[codes], np.flatnonzero(is_stray[codes]))
 
 
 def read_dates(
@@ -98,7 +96,7 @@ def read_dates(
             if is_short.any():
                 days = _best_days(parts, texts, settled, cells.name, first_year)[0]
         days, order = days + _hours(parts) / 24, order if is_declared else settled
-    return replace(_by_row(days, texts, found.codes, missing, order), first_year=first_year)
+    return replace(_by_row(days, texts, found.codes, missing), spelling=order, first_year=first_year)
 
 
 def order_of(form: str) -> str:
@@ -154,9 +152,8 @@ def _best_days(
     evident = np.where(has_long_year | (order == "ymd"), ymd, np.nan)
     if np.count_nonzero(~np.isnan(evident)) + parts["a"].null_count() == len(parts):
         return evident, order
-    dmy, mdy = (
-        np.where(np.isnan(evident), _days(parts, each, first_year), evident) for each in ("dmy", "mdy")
-    )
+    dmy = np.where(np.isnan(evident), _days(parts, "dmy", first_year), evident)
+    mdy = np.where(np.isnan(evident), _days(parts, "mdy", first_year), evident)
     lead = np.isnan(mdy).sum() - np.isnan(dmy).sum()
     doubtful = np.flatnonzero(np.abs(dmy - mdy) > 0)
     is_spelt_out = parts.select(pl.any_horizontal(pl.col("a", "b").str.contains(r"\D")).any()).item()
@@ -210,7 +207,6 @@ def _hours(parts: pl.DataFrame) -> Array:
     )
     half = pl.col("half").str.to_lowercase()
     hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
-    offset = 60 * zone + pl.when(pl.col("zone").str.starts_with("-")).then(-zone_minute).otherwise(
-        zone_minute
-    )
+    is_west = pl.col("zone").str.starts_with("-")
+    offset = 60 * zone + pl.when(is_west).then(-zone_minute).otherwise(zone_minute)
     return parts.select((60 * (60 * hour + minute - offset) + second) / 3600).to_series().to_numpy()

@@ -22,12 +22,8 @@ def report_doubts(X: Array, labels: Array, columns: list[Column], notes: Notes) 
     # Only a column that is constant within the first row's class can be the labels in other words.
     is_alike = labels == labels[0]
     alike = X[np.flatnonzero(is_alike)[:_SAMPLE]]
-    for j in np.flatnonzero((alike == alike[0]).all(axis=0)):
-        if (
-            len(columns) > 1
-            and np.array_equal(X[:, j] == X[0, j], is_alike)
-            and _is_recoding(X[:, j], labels)
-        ):
+    for j in np.flatnonzero((alike == alike[0]).all(axis=0)) if len(columns) > 1 else ():
+        if np.array_equal(X[:, j] == X[0, j], is_alike) and _is_recoding(X[:, j], labels):
             after = "giving the target exactly (if it isn't known in advance, --drop it)"
             notes.count("Found", 1, "column", after, [quoted(columns[j].name)])
 

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from separatrix.matrix import threads
 from separatrix.matrix.types import Array, Rows
+from separatrix.preparation.columns import Column
 from separatrix.preparation.gaps import telling_gaps
 from separatrix.preparation.table import Schema
 from separatrix.preparation.words import Vocabulary
@@ -68,7 +69,7 @@ class Preparation:
         X = np.asarray(X)
         for j, column in enumerate(schema.columns):
             if column.kind == "category":
-                counts = np.bincount(X[:, j][X[:, j] >= 0].astype(np.intp), minlength=len(column.levels))
+                counts = level_counts(X[:, j], column)
                 fill[j], slots[j] = counts.argmax(), slots_of(counts, reference)
         numbers = np.delete(np.arange(width), [*slots, *vocabularies])
 
@@ -96,9 +97,8 @@ class Preparation:
     def sources(self) -> Array:
         """The table's column that each prepared column comes from."""
         words = (np.full(len(vocabulary.idf), j) for j, vocabulary in self.vocabularies.items())
-        return np.concatenate(
-            [np.arange(len(self.fill)).repeat(self.widths), np.array(self.gaps, np.intp), *words]
-        )
+        columns = np.arange(len(self.fill)).repeat(self.widths)
+        return np.concatenate([columns, np.array(self.gaps, np.intp), *words])
 
     def slots_with_fill(self, j: int) -> Array:
         return np.where(self.slots[j] == UNSEEN, self.slots[j][int(self.fill[j])], self.slots[j])
@@ -173,13 +173,19 @@ class Preparation:
 
         with threads.limit(None if X.size > threads.WORTH_A_THREAD else 1):
             threads.run(prepare, threads.spans(n_rows, max(8, _BLOCK // n_columns)))
-        if not is_sparse:
-            return values
-        rows = sparse.csr_matrix(
-            (values.ravel(), places.ravel(), np.arange(n_rows + 1) * n_columns), shape=(n_rows, width)
-        )
-        rows.eliminate_zeros()
-        return rows
+        return sparse_rows(values, places, width) if is_sparse else values
+
+
+def sparse_rows(values: Array, places: Array, width: int) -> Rows:
+    """Rows that are 0 but for these values, in the columns at `places`."""
+    starts = np.arange(len(values) + 1) * values.shape[1]
+    rows = sparse.csr_matrix((values.ravel(), places.ravel(), starts), (len(values), width))
+    rows.eliminate_zeros()
+    return rows
+
+
+def level_counts(codes: Array, column: Column) -> Array:
+    return np.bincount(codes[codes >= 0].astype(np.intp), minlength=len(column.levels))
 
 
 def slots_of(counts: Array, reference: bool) -> Array:

@@ -62,10 +62,8 @@ def _p_given(values: Array, is_gap: Array, labels: Array) -> Array:
     gaps = is_gap - is_gap.mean(axis=0)
     gaps -= basis @ (basis.T @ gaps)
     # One class against the rest, for each class. The clearest counts, with Bonferroni's correction.
-    members, sizes = (
-        sparse.csr_matrix((np.ones(len(labels)), (labels, np.arange(len(labels))))),
-        np.bincount(labels),
-    )
+    members = sparse.csr_matrix((np.ones(len(labels)), (labels, np.arange(len(labels)))))
+    sizes = np.bincount(labels)
     unexplained = sizes * (1 - sizes / len(labels)) - ((members @ basis) ** 2).sum(axis=1)
     shares = (members @ gaps) ** 2 / (np.outer(unexplained, (gaps**2).sum(axis=0)).clip(0) + 1e-9)
     n_tests = len(sizes) if len(sizes) > 2 else 1

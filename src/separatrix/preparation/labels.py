@@ -47,9 +47,7 @@ def read_labels(
             f"Choose another column with --target, or insist: --category {name}"
         )
     is_exact = exact or are_exact(list(levels))
-    are_whole = all(
-        _WHOLE.fullmatch(key(level, is_exact)) and not _PADDED.fullmatch(level) for level in levels
-    )
+    are_whole = all(_WHOLE.fullmatch(key(text, is_exact)) and not _PADDED.fullmatch(text) for text in levels)
     if not are_whole:
         report_levels(levels, cells.name, missing, notes)
     classes = np.array([int(key(level)) for level in levels] if are_whole else sorted(levels))

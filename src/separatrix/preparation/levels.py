@@ -22,6 +22,8 @@ _NUMBER = re.compile(r"[+-]?([0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30})(e[+-]?[0-9
 _ALLELES = re.compile(r"(([^\W\d])[/|]?\2+\W?)+\d?")
 _SHORT_WORDS = frozenset(["y", "n", "no", "m", "f", "w", "t", "x", "ok", "ja", "si", "mr", "ms", "dr"])
 _REGIONS = frozenset(["apac", "apj", "anz", "emea", "latam", "mea", "mena", "sa", "asia", "europe"])
+_CASES = str.title, str.capitalize, str.upper, str.lower
+_AMERICA = frozenset(["north america", "america", "americas"])
 _TRUTHS = {"true": "1", "false": "0", "1": "true", "0": "false"}
 
 
@@ -122,9 +124,7 @@ def _is_among_its_like(text: str, others: list[str]) -> bool:
     alike = [other.lower() for other in others if has_case(other)]
     has_pair = any(len(other) == 2 and other.isalpha() and other not in _SHORT_WORDS for other in alike)
     names = {other.lower() for other in others}
-    is_region = (
-        text == "NA" and bool(names & _REGIONS) and not names & {"north america", "america", "americas"}
-    )
+    is_region = text == "NA" and bool(names & _REGIONS) and not names & _AMERICA
     return is_region or (has_pair and 2 * len(alike) > len(others))
 
 
@@ -139,9 +139,7 @@ def _are_codes(group: list[str], counts: Counter[str]) -> bool:
     n_others = sum(counts[text] for text, form in zip(group, forms, strict=True) if form != forms[0])
     if n_others and _ALLELES.fullmatch(name):
         return True
-    is_mixed = any(
-        form not in (form.lower(), form.upper(), form.title(), form.capitalize()) for form in forms
-    )
+    is_mixed = any(form not in (case(form) for case in _CASES) for form in forms)
     is_short = sum(map(str.isalpha, name)) <= (4 if is_mixed else 2)
     return is_short and n_others >= max(3, counts[group[0]] / 10)
 
@@ -167,7 +165,7 @@ def positions(found: Spellings, levels: Sequence[str], missing: tuple[str, ...],
 
 def likely_spellings(levels: Sequence[str], missing: tuple[str, ...], exact: bool) -> dict[str, float]:
     """For an export, which can only look texts up: those likely to come, and the `positions` of each."""
-    forms = str, str.title, str.capitalize, str.upper, str.lower, key
+    forms = str, *_CASES, key
     texts = [form(text) for form in forms for text in (*levels, "true", "false", "1", "0", "", *missing)]
     texts += [text + zeros for text in texts if text.lstrip("-").isdecimal() for zeros in (".0", ".00")]
     places = positions(spellings(pl.Series(texts)), levels, missing, exact).tolist()

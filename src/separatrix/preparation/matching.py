@@ -1,17 +1,19 @@
-"""New rows, read as a model's training table was: columns matched by name, levels by spelling."""
+"""New rows and test sets, read as the training table was: columns matched by name, levels by spelling."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from separatrix.matrix.types import Array, Rows
-from separatrix.preparation.columns import Column, read_as, report_unseen, settled
+from separatrix.preparation.columns import Column, is_readable, read_as, report_unseen, settled
 from separatrix.preparation.levels import positions, spellings
 from separatrix.preparation.notes import Notes, counted, listed, quoted
 from separatrix.preparation.numbers import decimal_mark
-from separatrix.preparation.sheet import Sheet, find_column, matches, placeholder
-from separatrix.preparation.table import Choices, Schema, rebased
+from separatrix.preparation.roles import Roles, position_of, with_roles
+from separatrix.preparation.sheet import Sheet, find_column, matches, placeholder, sheet_of
+from separatrix.preparation.table import Choices, Schema, Table, as_table, rebased
 from separatrix.preparation.words import Corpus, read_texts, with_corpora
 
 
@@ -33,7 +35,7 @@ class Matcher:
             self._conventions = replace(schema.conventions, missing=choices.missing, codes=choices.missing)
         self._decimal = choices.decimal or ""
         self._date_orders: dict[str, str] = {}
-        self._sources: dict[str, str] | None = None
+        self._sources: dict[str, str] = {}
         self._columns = schema.columns
 
     def values(self, sheet: Sheet) -> Rows:
@@ -52,9 +54,8 @@ class Matcher:
         for j, column in enumerate(self._columns):
             if column.kind == "text":
                 cells = self._cells(column, sheet)
-                values[:, j], corpora[j] = read_texts(
-                    cells, self._conventions.within(sheet, cells.name).missing
-                )
+                missing = self._conventions.within(sheet, cells.name).missing
+                values[:, j], corpora[j] = read_texts(cells, missing)
                 continue
             values[:, j] = self._read(column, sheet)
             if column.since is not None:
@@ -65,11 +66,7 @@ class Matcher:
 
     def labels(self, sheet: Sheet, classes: Array, unseen: str = "Counted as wrong") -> Array | None:
         """After `values`: each row's class by position, NaN for no label and -1 for an unknown one."""
-        name = (
-            sheet.cells.columns[0]
-            if sheet.matrix is not None
-            else (self._sources or {}).get(self._schema.target)
-        )
+        name = self._sources.get(self._schema.target) if sheet.matrix is None else sheet.cells.columns[0]
         if name is None:
             return None
         found = spellings(sheet.cells[name])
@@ -114,8 +111,7 @@ class Matcher:
         if lacking := [quoted(name) for name in needed(self._columns) if name not in sources]:
             raise ValueError(
                 f"The model needs {counted(len(lacking), 'column')} that this table lacks: "
-                f"{listed(lacking)}. "
-                f"The table has {listed(map(quoted, names), 40)}"
+                f"{listed(lacking)}. The table has {listed(map(quoted, names), 40)}"
             )
         if self._choices.target is not None:
             sources[schema.target] = find_column(self._choices.target, names)
@@ -139,9 +135,8 @@ class Matcher:
         return dict(zip(known if len(names) == len(known) else unlabelled, names, strict=True))
 
     def _cells(self, column: Column, sheet: Sheet) -> pl.Series:
-        assert self._sources is not None
         cells = sheet.cells[self._sources[column.name]]
-        if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
+        if not is_readable(cells):
             raise ValueError(f"Column {quoted(cells.name)} holds neither text nor numbers.")
         return cells
 
@@ -174,3 +169,54 @@ class Matcher:
                 f"but has none here: row {sheet.rows[first]} has {quoted(cells[first])}."
             )
         return values
+
+
+def held_out_table(data: Any, schema: Schema, classes: Array) -> Table:
+    """`data` is a table, a data frame that holds its target, or a pair (X, y)."""
+    X, y = data if isinstance(data, tuple) else (data, None)
+    if isinstance(X, Table) and X.schema is schema:
+        return X
+    sheet = X.sheet if isinstance(X, Table) else sheet_of(X) if hasattr(X, "columns") else None
+    if sheet is not None and y is None:
+        return matched(sheet, schema, classes, Choices(), Notes())
+    table = as_table(X if sheet is None else np.empty((len(sheet.rows), 0)), y)
+    if sheet is not None:
+        table = replace(table, X=Matcher(schema, Choices(), Notes()).values(sheet), sheet=sheet)
+    elif table.X.shape[1] != schema.width or any(column.kind != "number" for column in schema.columns):
+        raise ValueError(f"The test rows need the {schema.width:,} columns of the training rows.")
+    places = [position_of(label, classes.tolist()) for label in table.classes.tolist()]
+    if strays := [quoted(label) for label, k in zip(table.classes, places, strict=True) if k is None]:
+        raise ValueError(f"The test rows have labels that no training row has: {listed(strays)}.")
+    return replace(table, schema=schema, classes=classes, labels=np.array(places)[table.labels])
+
+
+def matched(sheet: Sheet, schema: Schema, classes: Array, choices: Choices, notes: Notes) -> Table:
+    """The rows whose label is one of the classes."""
+    matcher = Matcher(schema, choices, notes)
+    X, labels = matcher.values(sheet), matcher.labels(sheet, classes, unseen="Skipped")
+    if labels is None:
+        raise ValueError(f"The test rows have no labels: there is no column {quoted(schema.target)}.")
+    notes.count("Skipped", np.isnan(labels).sum(), "row", "with no label")
+    if not (is_kept := labels >= 0).any():
+        raise ValueError(f"No test row has one of the labels {listed(map(quoted, classes))}.")
+    shape, sheet, labels = sheet.cells.shape, sheet.where(is_kept), labels[is_kept].astype(np.intp)
+    rows = np.flatnonzero(is_kept)
+    return Table(X[rows], classes, labels, schema, sheet.rows, rows, shape, notes=tuple(notes), sheet=sheet)
+
+
+def beside(test: Table, train: Table) -> Table:
+    """The test rows, weighed by the columns that weigh the training rows, and with a note of any overlap."""
+    own = {} if test.sheet is None else matches(train.roles.values(), test.sheet.cells.columns)
+    notes, sizes = Notes(), {}
+    for role in train.roles.keys() & {"weights", "counts"} - test.roles.keys():
+        if train.roles[role] in own:
+            sizes[role] = own[train.roles[role]]
+        else:
+            notes.say(f"There are no {role}, so every row counts alike")
+    if test.sheet is not None and train.sheet is not None:
+        for name, other in matches(train.identifiers, test.sheet.cells.columns).items():
+            known = train.sheet.cells[name].cast(str).drop_nulls().implode()
+            n_shared = int(test.sheet.cells[other].cast(str).is_in(known).sum())
+            after = f"with a value of {quoted(name)} that training rows have, so scores may be too high"
+            notes.count("Found", n_shared, "row", after)
+    return with_roles(replace(test, notes=(*test.notes, *notes)), Roles(**sizes))

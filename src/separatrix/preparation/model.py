@@ -1,8 +1,6 @@
 """An estimator together with the way in which its table was read and prepared."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
@@ -25,12 +23,15 @@ from separatrix.preparation.numbers import are_gaps
 from separatrix.preparation.sheet import sheet_of
 from separatrix.preparation.support import SupportVector
 from separatrix.preparation.table import Choices, Schema, Table
+from separatrix.preparation.words import count_gaps
 
 if TYPE_CHECKING:
     from separatrix.diagnostics.summary import Summary
+    from separatrix.models.rule import Rule
     from separatrix.preparation.reasons import Reasons
 
 _FAR = 6
+_FACTORISING = "fisher", "least-squares", "ho-kashyap"
 
 
 @dataclass(frozen=True)
@@ -53,43 +54,44 @@ class Model:
     selected: dict[str, float] | None = None
 
     @classmethod
-    def prepare(
-        cls, estimator: Any, X: Rows, schema: Schema, scale: bool | None = None, y: Array | None = None
-    ) -> Self:
-        """Learn only the preparation. By default, dense rows are standardised and sparse ones left alone."""
-        if sparse.issparse(X) and not scale:
-            return cls(estimator, schema)
-        preparation = Preparation.fit(
-            X,
-            schema,
-            y,
-            scale=scale is not False,
-            reference=needs_reference(estimator),
-            few_words=needs_few_words(estimator),
-        )
-        return cls(estimator, schema, preparation)
+    def prepare(cls, estimator: Any, table: Table, scale: bool | None = None) -> Self:
+        """Learn only the preparation. By default, dense rows are standardised and sparse ones left alone.
+
+        With no estimator it is for viewing the rows, and takes no account of their labels.
+        """
+        if sparse.issparse(table.X) and not scale:
+            return cls(estimator, table.schema)
+        y = None if estimator is None else table.labels
+        needs = {"reference": needs_reference(estimator), "few_words": needs_few_words(estimator)}
+        preparation = Preparation.fit(table.X, table.schema, y, scale=scale is not False, **needs)
+        return cls(estimator, table.schema, preparation)
 
     @classmethod
     def fit(cls, estimator: Any, table: Table, rows: Array | None = None, scale: bool | None = None) -> Self:
         """Learn the preparation from `rows` (all by default), and then fit `estimator` itself to them."""
-        X, y, numbers = (each if rows is None else each[rows] for each in (table.X, table.y, table.rows))
-        model = cls.prepare(
-            estimator, X, table.schema, scale, table.labels if rows is None else table.labels[rows]
-        )
-        X = model.prepared(X)
-        weights = table.weights if rows is None or table.weights is None else table.weights[rows]
-        with numbering(numbers):
-            if getattr(estimator, "firth", False):
-                centre, spread = model.units()
-                estimator.fit_prepared(X, y, -centre / spread, weights)
-            else:
-                estimator.fit(X, y, weights)
-        review(estimator, table, rows)
-        return model.averaging(X, weights)
+        table = table if rows is None else table.take(rows)
+        model = cls.prepare(estimator, table, scale)
+        model.fit_estimator(X := model.prepared(table.X), table)
+        return model.reviewed(X, table)
 
-    def averaging(self, prepared: Rows, weights: Array | None = None) -> Self:
-        """The model with a record of these rows' average."""
-        weights = np.ones(prepared.shape[0]) if weights is None else weights
+    def fit_estimator(self, prepared: Rows, table: Table) -> None:
+        """A proof that there is no hard margin, and Firth's intercept, are in the table's own terms."""
+        try:
+            if self.estimator.get_params().get("firth"):
+                centre, spread = self.units()
+                self.estimator.fit_prepared(prepared, table.y, -centre / spread, table.weights)
+            else:
+                self.estimator.fit(prepared, table.y, table.weights)
+        except NotSeparableError as error:
+            if error.witness is None:
+                raise
+            witness = replace(error.witness, rows=table.rows[error.witness.rows])
+            raise NotSeparableError(str(error).replace(str(error.witness), str(witness)), witness) from None
+
+    def reviewed(self, prepared: Rows, table: Table) -> Self:
+        """The fitted model with its average row, and without any tests that the table shows to be wrong."""
+        review(self.estimator, table)
+        weights = np.ones(prepared.shape[0]) if table.weights is None else table.weights
         return replace(self, average=weights @ prepared / weights.sum())
 
     @classmethod
@@ -107,6 +109,10 @@ class Model:
     @property
     def classes_(self) -> Array:
         return self.estimator.classes_
+
+    @property
+    def rule(self) -> "Rule":
+        return self.estimator.decision_rule()
 
     @property
     def n_words(self) -> int:
@@ -243,18 +249,6 @@ def class_scores(estimator: Any, prepared: Rows) -> Array:
     return Classifier.decision_function(chosen(estimator), prepared)
 
 
-@contextmanager
-def numbering(rows: Array) -> Iterator[None]:
-    """Within this, a proof that there is no hard margin calls the estimator's rows by these numbers."""
-    try:
-        yield
-    except NotSeparableError as error:
-        if error.witness is None:
-            raise
-        witness = replace(error.witness, rows=rows[error.witness.rows])
-        raise NotSeparableError(str(error).replace(str(error.witness), str(witness)), witness) from None
-
-
 def needs_reference(estimator: Any) -> bool:
     """With no penalty, a column for every level would be collinear with the intercept."""
     given = {} if estimator is None else estimator.get_params()
@@ -263,12 +257,7 @@ def needs_reference(estimator: Any) -> bool:
 
 def needs_few_words(estimator: Any) -> bool:
     """With no penalty, these would take hours over thousands of rows and words, only to fit the noise."""
-    is_factorising = estimator is not None and method_of(estimator) in (
-        "fisher",
-        "least-squares",
-        "ho-kashyap",
-    )
-    return is_factorising or needs_reference(estimator)
+    return estimator is not None and (method_of(estimator) in _FACTORISING or needs_reference(estimator))
 
 
 def report_far(X: Rows, model: Model, notes: Notes) -> None:
@@ -287,12 +276,9 @@ def report_filled(X: Rows, schema: Schema, notes: Notes) -> None:
     """Say how many of a table's values the preparation fills."""
     if sparse.issparse(X) or not np.isnan(X.sum()):
         return
-    gaps = np.isnan(X).sum(axis=0)
-    gaps[list(getattr(X, "corpora", ()))] = 0
+    gaps = count_gaps(X)
     is_category = np.array([column.kind == "category" for column in schema.columns] or [False] * len(gaps))
-    for is_kind, noun, fill in (
-        (~is_category, "missing number", "median"),
-        (is_category, "missing level", "mode"),
-    ):
+    for is_kind, noun, fill in (~is_category, "number", "median"), (is_category, "level", "mode"):
         names = (quoted(schema.name(j)) for j in np.flatnonzero(gaps * is_kind).tolist())
-        notes.count("Filled", gaps[is_kind].sum(), noun, f"with the training {fill}, in columns", names)
+        after = f"with the training {fill}, in columns"
+        notes.count("Filled", gaps[is_kind].sum(), f"missing {noun}", after, names)

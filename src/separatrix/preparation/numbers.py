@@ -143,10 +143,8 @@ def _are_blank(cells: pl.Series, missing: tuple[str, ...]) -> bool:
 def _common_unit(texts: pl.Series, counts: Array, n_cells: int) -> str:
     """The unit that the cells carry, if there is just one."""
     units = texts.str.extract_groups(_UNIT).struct.unnest().select(pl.coalesce(pl.all())).to_series()
-    is_common = (
-        units.drop_nulls().n_unique() == 1 and counts[units.is_not_null().to_numpy()].sum() > n_cells / 2
-    )
-    return units.drop_nulls()[0] if is_common else ""
+    found, n_with_unit = units.drop_nulls().unique(), counts[units.is_not_null().to_numpy()].sum()
+    return found[0] if len(found) == 1 and n_with_unit > n_cells / 2 else ""
 
 
 def _parsed(texts: pl.Series, mark: str, name: str) -> Array:

@@ -15,6 +15,7 @@ from separatrix.models.hyperplanes import Hyperplanes
 from separatrix.models.one_vs_one import OneVsOne, all_pairs
 from separatrix.models.rule import Rule
 from separatrix.preparation.columns import Column
+from separatrix.preparation.encoding import sparse_rows
 
 if TYPE_CHECKING:
     from separatrix.preparation.model import Model
@@ -52,7 +53,7 @@ class Explainer:
     def __init__(self, model: "Model", count: int) -> None:
         if count < 1:
             raise ValueError(f"The number of reasons must be at least 1, not {count}.")
-        self._model, self._rule = model, model.estimator.decision_rule()
+        self._model, self._rule = model, model.rule
         if model.estimator.get_params().get("kernel") == "precomputed":
             raise ValueError("A precomputed kernel has no columns to give as reasons.")
         schema, preparation = model.schema, model.preparation
@@ -63,9 +64,7 @@ class Explainer:
         n_words = model.n_words
         terms[width - n_words :] = schema.width + np.arange(n_words)
         self._names = pl.concat([pl.Series([schema.name(j) for j in range(schema.width)]), *words])
-        self._parts = sparse.csr_matrix(
-            (np.ones(width), terms, np.arange(width + 1)), (width, len(self._names))
-        )
+        self._parts = sparse_rows(np.ones((width, 1)), terms, len(self._names))
         self._count = min(count, len(self._names))
         self._average = model.average if model.average is not None else _usual_row(model)
         self._planes = _planes(self._rule)
@@ -90,11 +89,10 @@ class Explainer:
         classes = predicted if len(self._model.classes_) > 2 else np.zeros_like(predicted)
         shape = len(classes), self._count
         terms, effects = np.full(shape, -1), np.zeros(shape)
+        largest = self._estimated if self._planes is None else self._exact
         for k in np.unique(classes).tolist():
             own = np.flatnonzero(classes == k)
-            terms[own], effects[own] = (self._estimated if self._planes is None else self._exact)(
-                prepared[own], k
-            )
+            terms[own], effects[own] = largest(prepared[own], k)
         names = self._names.extend_constant(None, 1).gather(terms.ravel()).to_numpy().reshape(shape)
         texts = {
             f"reason_{rank + 1}": self._described(X, prepared, terms[:, rank], effects[:, rank])
@@ -120,9 +118,8 @@ class Explainer:
         for span in threads.spans(len(row_of), max(1, _VALUES_AT_A_TIME * len(scores) // (1 + rows.size))):
             before, is_part = stored[row_of[span]], parts_of[tried[row_of[span], rank[span]]]
             after = before - before.multiply(is_part) + is_part @ sparse.diags(average)
-            changes[span] = scores[row_of[span]] - self._scores(
-                after if sparse.issparse(rows) else dense(after), k
-            )
+            after = after if sparse.issparse(rows) else dense(after)
+            changes[span] = scores[row_of[span]] - self._scores(after, k)
         found = sparse.csr_matrix((changes, (row_of, tried[row_of, rank])), (len(scores), len(self._names)))
         return _largest(found, np.zeros(len(self._names)), self._count)
 

@@ -65,13 +65,11 @@ def with_roles(table: Table, roles: Roles, dates: str | None = None) -> Table:
             names[role], values[role] = role, _given(table, given, role)
     table = replace(table, roles=table.roles | names)
     for role in values.keys() & {"group", "time"}:
+        name = quoted(names[role])
         if (is_lost := np.isnan(values[role])).any():
-            row = table.rows[is_lost.argmax()]
-            raise ValueError(f"Row {row} has no value for the {role}, {quoted(names[role])}.")
+            raise ValueError(f"Row {table.rows[is_lost.argmax()]} has no value for the {role}, {name}.")
         if np.ptp(values[role]) == 0:
-            raise ValueError(
-                f"Every row has the same value of the {role}, {quoted(names[role])}. It needs two or more."
-            )
+            raise ValueError(f"Every row has the same value of the {role}, {name}. It needs two or more.")
     if "group" in values:
         groups = np.unique(values["group"], return_inverse=True)[1]
         table = replace(table, groups=groups, identifiers={names["group"]: groups} | table.identifiers)
@@ -121,9 +119,7 @@ def _times_in(table: Table, name: str, dates: str) -> Array:
     conventions = replace(table.schema.conventions, dates=dates).within(sheet, name)
     for kind in None, "number":
         read = read_column(sheet.cells[name], kind, conventions, sheet.rows, Notes())
-        if isinstance(read, str) or np.isnan(read[1]).all():
-            continue
-        if read[0].kind in ("date", "time", "number"):
+        if not isinstance(read, str) and read[0].kind != "category" and not np.isnan(read[1]).all():
             return read[1]
     texts = sheet.cells[name].cast(str).str.strip_chars()
     if texts.str.contains(_PERIOD).all() and texts.str.len_chars().n_unique() == 1:
@@ -138,9 +134,8 @@ def sizes_in(table: Table, name: str, role: str) -> Array:
     """A column of weights or counts. A missing one is NaN, but a word or a negative one is refused."""
     sheet, strays = table.sheet, Notes()
     assert sheet is not None
-    read = read_column(
-        sheet.cells[name], "number", table.schema.conventions.within(sheet, name), sheet.rows, strays
-    )
+    conventions = table.schema.conventions.within(sheet, name)
+    read = read_column(sheet.cells[name], "number", conventions, sheet.rows, strays)
     if isinstance(read, str) or list(strays):
         examples = [note.partition(": ")[2] for note in strays] or [str(read)]
         raise ValueError(f"--{role} needs numbers, unlike those in {quoted(name)}: {examples[0]}.")
@@ -151,13 +146,9 @@ def _checked_sizes(sizes: Array, table: Table, name: str, role: str) -> Array:
     with np.errstate(invalid="ignore"):
         is_bad = (sizes < 0) | np.isinf(sizes) | ((sizes % 1 > 0) & (role == "counts"))
     if is_bad.any():
-        rule = (
-            "whole numbers from 0 (for survey weights, give --weights)" if role == "counts" else "0 or more"
-        )
-        row = is_bad.argmax()
-        raise ValueError(
-            f"Row {table.rows[row]} has {sizes[row]:g} in {quoted(name)}. {role.title()} are {rule}."
-        )
+        row, whole = is_bad.argmax(), "whole numbers from 0 (for survey weights, give --weights)"
+        rule = f"{role.title()} are {whole if role == 'counts' else '0 or more'}"
+        raise ValueError(f"Row {table.rows[row]} has {sizes[row]:g} in {quoted(name)}. {rule}.")
     return sizes
 
 

@@ -118,10 +118,8 @@ def sheet_of(frame: Any) -> Sheet:
     if not isinstance(frame, pl.DataFrame):
         index = [name for name in frame.index.names if name is not None and name not in frame.columns]
         names = distinct_names([*frame.columns, *index])
-        columns = [
-            *(frame.iloc[:, j] for j in range(frame.shape[1])),
-            *map(frame.index.get_level_values, index),
-        ]
+        columns = [frame.iloc[:, j] for j in range(frame.shape[1])]
+        columns += map(frame.index.get_level_values, index)
         declared = dict.fromkeys(names[frame.shape[1] :], Declaration(role="index"))
         frame = pl.DataFrame(dict(zip(names, map(series_of, columns), strict=True)))
     for name, dtype in frame.schema.items():

@@ -1,6 +1,6 @@
 """A table whose columns have their meaning, ready to be prepared on any subset of its rows."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,7 @@ from scipy import sparse
 
 from separatrix.matrix.distributed.chunks import refuse_dask
 from separatrix.matrix.types import Array, Rows
-from separatrix.preparation.columns import Column, Conventions, emptiness, read_column
+from separatrix.preparation.columns import Column, Conventions, emptiness, is_readable, read_column
 from separatrix.preparation.dates import ORDERS
 from separatrix.preparation.doubts import report_doubts
 from separatrix.preparation.identifiers import Place, groups_by_amount, groups_in, leak
@@ -181,13 +181,11 @@ def interpret(sheet: Sheet, choices: Choices, notes: Notes) -> Table:
     """Find the target and the meaning of every other column."""
     names = sheet.cells.columns
     target = target_of(sheet, choices)
-    is_declared = sheet.declaration(target).kind == "category" or any(
-        find_column(name, names) == target for name in choices.category
-    )
+    categories = (find_column(name, names) for name in choices.category)
+    is_declared = sheet.declaration(target).kind == "category" or target in categories
     schema = _blank_schema(target, choices)
-    classes, labels = read_labels(
-        sheet.cells[target], schema.conventions.within(sheet, target), is_declared, notes
-    )
+    conventions = schema.conventions.within(sheet, target)
+    classes, labels = read_labels(sheet.cells[target], conventions, is_declared, notes)
     is_labelled = ~np.isnan(labels)
     notes.count("Skipped", (~is_labelled).sum(), "row", "with no label", map(str, sheet.rows[~is_labelled]))
     shape, sheet = sheet.cells.shape, sheet.where(is_labelled)
@@ -223,18 +221,14 @@ def _blank_schema(target: str, choices: Choices) -> Schema:
 
 
 def target_of(sheet: Sheet, choices: Choices) -> str:
+    """By default the last column, not counting nameless, mostly empty ones that trailing separators make."""
     names = sheet.cells.columns
     dropped = {find_column(name, names) for name in choices.drop}
     if choices.target is not None:
         return find_column(choices.target, names)
-    return _last_filled(
-        sheet, [name for name in names if name not in dropped and not sheet.declaration(name).role]
-    )
-
-
-def _last_filled(sheet: Sheet, names: Sequence[str]) -> str:
-    """The last column, not counting the nameless, mostly empty ones that trailing separators make."""
     for name in reversed(names):
+        if name in dropped or sheet.declaration(name).role:
+            continue
         if name != placeholder(sheet.cells.get_column_index(name)):
             return name
         share = (sheet.cells[name].cast(str).str.strip_chars() != "").sum() / len(sheet.rows)
@@ -250,9 +244,8 @@ def _with_columns(table: Table, sheet: Sheet, choices: Choices, notes: Notes) ->
         for kind in ("keep", "number", "category", "date", "text", "drop")
         for name in getattr(choices, kind)
     }
-    schema = replace(
-        _blank_schema(target, choices), decimal=choices.decimal or decimal_mark(sheet.cells, skips_lists=True)
-    )
+    decimal = choices.decimal or decimal_mark(sheet.cells, skips_lists=True)
+    schema = replace(_blank_schema(target, choices), decimal=decimal)
     conventions = replace(schema.conventions, dates=choices.dates or "")
     values = np.empty(sheet.cells.shape, order="F")
     columns: list[Column] = []
@@ -264,7 +257,8 @@ def _with_columns(table: Table, sheet: Sheet, choices: Choices, notes: Notes) ->
         if (name := cells.name) == target:
             continue
         place = Place(name == names[0], is_alone, sheet.has_names)
-        read = _read(cells, chosen.get(name), sheet, table.labels, conventions, place, notes)
+        own = conventions.within(sheet, name)
+        read = _read(cells, chosen.get(name), own, table, place, notes)
         is_naming = isinstance(read, str) and read.startswith(("identifier", "index", "over"))
         may_group = is_naming or (read == _FREE_TEXT and cells.n_unique() >= _FEWEST_TEXTS)
         if may_group and (groups := groups_in(cells, table.labels, schema.missing)) is not None:
@@ -272,7 +266,7 @@ def _with_columns(table: Table, sheet: Sheet, choices: Choices, notes: Notes) ->
         if is_naming and read != "index" and are_phrases(cells):
             read = _FREE_TEXT
         if read == _FREE_TEXT and choices.uses_words:
-            codes, corpora[name] = read_texts(cells, conventions.within(sheet, name).missing)
+            codes, corpora[name] = read_texts(cells, own.missing)
             fault = emptiness(codes) or ("" if len(corpora[name].words) else "no words")
             read = fault or (Column(name, "text"), codes)
         if isinstance(read, str):
@@ -290,12 +284,8 @@ def _with_columns(table: Table, sheet: Sheet, choices: Choices, notes: Notes) ->
     columns = [column for column in settled if column is not None]
     reasons = listed((f"{quoted(name)} ({reason})" for name, reason in left_out.items()), 40)
     if not columns:
-        advice = (
-            f" Left out: {reasons}. To keep one, give --number, --category, --date or --text."
-            if left_out
-            else ""
-        )
-        raise ValueError(f"No column is left to learn from.{advice}")
+        advice = f" Left out: {reasons}. To keep one, give --number, --category, --date or --text."
+        raise ValueError(f"No column is left to learn from.{advice if left_out else ''}")
     if left_out:
         notes.say(f"Left out {reasons}")
     while names[-1] == placeholder(len(names) - 1) and left_out.get(names[-1]) == "empty":
@@ -307,36 +297,29 @@ def _with_columns(table: Table, sheet: Sheet, choices: Choices, notes: Notes) ->
     identifiers = identifiers or groups_by_amount(X, columns, table.labels)
     texts = {j: column.name for j, column in enumerate(columns) if column.kind == "text"}
     guessed = [quoted(name) for name in texts.values() if name not in chosen]
-    notes.count(
-        "Took", len(guessed), "column", "as free text, to learn from its words (or --drop it)", guessed
-    )
+    after = "as free text, to learn from its words (or --drop it)"
+    notes.count("Took", len(guessed), "column", after, guessed)
     X = with_corpora(X, {j: corpora[name] for j, name in texts.items()})
     table = replace(table, X=X, schema=schema, shape=(table.shape[0], sheet.cells.width), sheet=sheet)
     return replace(table, left_out=left_out, identifiers=identifiers, notes=tuple(notes))
 
 
 def _read(
-    cells: pl.Series,
-    chosen: str | None,
-    sheet: Sheet,
-    labels: Array,
-    conventions: Conventions,
-    place: Place,
-    notes: Notes,
+    cells: pl.Series, chosen: str | None, conventions: Conventions, table: Table, place: Place, notes: Notes
 ) -> tuple[Column, Array] | str:
     """A column and its values, or the reason why it has none. `chosen` is what the user said of it."""
-    if chosen == "text" and not (cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object)):
+    if chosen == "text" and is_readable(cells):
         return _FREE_TEXT
-    declared = sheet.declaration(cells.name)
+    declared = conventions.declared
     if chosen == "drop" or (chosen is None and declared.role == "index"):
         return "as asked" if chosen else "index"
     kind = None if declared.kind == "text" else declared.kind
     kind = kind if chosen in (None, "keep") else chosen
-    read = read_column(cells, kind, conventions.within(sheet, cells.name), sheet.rows, notes)
+    read = read_column(cells, kind, conventions, table.rows, notes)
     if isinstance(read, str):
         return read
     column, values = read
-    if reason := emptiness(values) or ("" if chosen else leak(column, values, labels, place)):
+    if reason := emptiness(values) or ("" if chosen else leak(column, values, table.labels, place)):
         return reason
     if kind is None and len(column.levels) > 2 and all(map(is_number, column.levels)):
         after = "of numbers as codes, and so as categories (--number undoes that)"

@@ -60,6 +60,13 @@ class TextRows(np.ndarray):
         return with_corpora, (np.asarray(self), self.corpora)
 
 
+def count_gaps(X: Array) -> Array:
+    """How many of each column's values are to be filled. A missing text has no words, and is not."""
+    gaps = np.isnan(X).sum(axis=0)
+    gaps[list(getattr(X, "corpora", ()))] = 0
+    return gaps
+
+
 def with_corpora(X: Array, corpora: dict[int, Corpus]) -> Array:
     if not corpora:
         return X
@@ -132,9 +139,8 @@ def _corpus(texts: pl.Series, pool: Executor) -> Corpus:
     """Splitting at spaces is quick. The slower search for words is then made once in each distinct piece."""
     pieces, words = _Numbering(), _Numbering()
     size = 1 + len(texts) * _BYTES_AT_A_TIME // (1 + int(texts.str.len_bytes().cast(pl.Int64).sum()))
-    parts = list(
-        pool.map(lambda span: pieces.add(texts[span].str.split(" ")), threads.spans(len(texts), size))
-    )
+    spans = threads.spans(len(texts), size)
+    parts = list(pool.map(lambda span: pieces.add(texts[span].str.split(" ")), spans))
     in_pieces = words.add(_words_in(pieces.items))
     order = words.items.arg_sort().to_numpy()
     of_pieces = _incidence(*in_pieces, len(order))[:, order]

@@ -6,15 +6,14 @@ from math import inf
 from time import perf_counter
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from separatrix.exceptions import SeparationWarning
 from separatrix.matrix import threads
 from separatrix.matrix.types import Array
-from separatrix.preparation.assumptions import review
-from separatrix.preparation.model import Model, numbering
-from separatrix.preparation.narrowing import columns_in_use
+from separatrix.preparation.model import Model
 from separatrix.preparation.notes import Notes
 from separatrix.preparation.table import Table
 from separatrix.selection.fitting import decided
@@ -23,7 +22,7 @@ from separatrix.selection.goals import Aim
 from separatrix.selection.metrics import Metric, Predictions
 from separatrix.selection.recipes import Recipe, is_sparse
 from separatrix.selection.scorers import predictions_of
-from separatrix.selection.sparsity import ceiling_of, choices_by_fold, fit_within, with_shares
+from separatrix.selection.sparsity import ceiling_of, choices_by_fold, columns_in_use, fit_within, with_shares
 from separatrix.selection.thresholds import TooFewRowsError, unbalance
 from separatrix.selection.tuning import INNER_FOLDS, Tuning, tune
 
@@ -65,13 +64,16 @@ class Attempt:
 def attempt(plan: Plan, method: str, split: Split) -> Attempt:
     (train, test), started, notes = split, perf_counter(), Notes()
     table, is_whole = plan.table.take(train), len(train) == len(plan.table.labels)
+    if np.ptp(table.labels) == 0:  # Trained on one class, any method would predict just that.
+        return majority(
+            np.bincount(table.labels, minlength=len(table.classes)), plan.table, test, plan.metric
+        )
     recipe = replace(plan.recipes[method], estimator=(estimator := clone(plan.recipes[method].estimator)))
     is_balanced, metric = plan.aim.adapt(estimator), plan.aim.before_threshold(plan.metric)
-    model = Model.prepare(estimator, table.X, table.schema, plan.scale, table.labels)
-    model, X = replace(model, positive=metric.positive), model.prepared(table.X)
+    model = replace(Model.prepare(estimator, table, plan.scale), positive=metric.positive)
+    X = model.prepared(table.X)
     estimator.training_set(X, table.y, table.weights)  # What it must refuse, it refuses before it is tuned.
-    with warnings.catch_warnings(record=True) as caught, numbering(table.rows):
-        warnings.simplefilter("always")
+    with warnings.catch_warnings(record=True, action="always") as caught:
         warnings.simplefilter("ignore", ResourceWarning)  # The collector gives these, for any code.
         with threads.limit(plan.n_jobs):
             tuning = tune(recipe, X, table, metric, plan.seed)
@@ -82,7 +84,7 @@ def attempt(plan: Plan, method: str, split: Split) -> Attempt:
             ceiling = ceiling_of(recipe, estimator.set_params(**(settings or [{}])[0]))
         if recipe.features is not None:
             settings = [{"C": fit_within(model, X, table, recipe.features, ceiling).estimator.C}]
-        parameters = _fit_best(estimator, X, table, settings)
+        parameters = _fit_best(model, X, table, settings)
     remarks = tuple(dict.fromkeys(filter(None, (_remark(each, estimator) for each in caught))))
     if is_balanced:
         unbalance(model, table)
@@ -98,8 +100,7 @@ def attempt(plan: Plan, method: str, split: Split) -> Attempt:
     columns = columns_in_use(model) if is_sparse(estimator) else None
     if not is_whole:
         return Attempt(held_out, seconds, remarks, columns=columns)
-    review(estimator, table)
-    model = model.averaging(X, table.weights)
+    model = model.reviewed(X, table)
     return Attempt(held_out, seconds, remarks, parameters, tuning, model, tuple(notes), columns, ceiling)
 
 
@@ -124,25 +125,33 @@ def judged(model: Model, table: Table, rows: Array) -> Predictions:
     return replace(Predictions.joined(parts), weights=None if table.weights is None else table.weights[rows])
 
 
-def _fit_best(estimator: Any, X: Any, table: Table, settings: list[dict[str, float]]) -> dict[str, float]:
+def majority(totals: Array, table: Table, rows: Array, metric: Metric) -> Attempt:
+    """Always the largest class, and for log loss the classes' shares."""
+    scores = None
+    if metric.is_loss:
+        shares = np.log(np.maximum(totals, 0.5) / np.maximum(totals, 0.5).sum())
+        scores = np.repeat([shares[1] - shares[0] if len(totals) == 2 else shares], len(rows), axis=0)
+    weights = None if table.weights is None else table.weights[rows]
+    return Attempt(Predictions(table.labels[rows], np.full(len(rows), totals.argmax()), scores, weights))
+
+
+def _fit_best(model: Model, X: Any, table: Table, settings: list[dict[str, float]]) -> dict[str, float]:
     """A setting that suited a sample may be refused for all the rows; then the next best is used."""
-    *firsts, last = settings or [{}]
-    for setting in firsts:
+    for setting in settings or [{}]:
+        model.estimator.set_params(**setting)
         try:
-            estimator.set_params(**setting).fit(X, table.y, table.weights)
-        except ValueError:
-            continue
-        return setting
-    estimator.set_params(**last).fit(X, table.y, table.weights)
-    return last
+            model.fit_estimator(X, table)
+            return setting
+        except ValueError as error:
+            refusal = error
+    raise refusal
 
 
 def _remark(warning: warnings.WarningMessage, estimator: Any) -> str:
     """A few words that are the same from fold to fold, so that they can be counted."""
     if issubclass(warning.category, ConvergenceWarning):
-        return (
-            "" if estimator.convergence_.converged else f"did not converge ({estimator.convergence_.status})"
-        )
+        ending = estimator.convergence_
+        return "" if ending.converged else f"did not converge ({ending.status})"
     if issubclass(warning.category, SeparationWarning):
         return "found the classes separated, so that some coefficients have no finite estimate,"
     return f"gave a {warning.category.__name__}"

@@ -43,10 +43,10 @@ def _usual_grid(estimator: Any, data: Any) -> dict[str, list[Any]]:
 def choose_C(recipe: Recipe, table: Table, aim: Aim, scale: bool | None, seed: int) -> Choice:
     """Search the recipe's grid, or that of its search class, on the folds that `compare` would make."""
     estimator = recipe.estimator
-    metric, reason = aim.metric_for(table, estimator)
+    metric, reason = aim.metric_for(table.classes, table.totals, estimator)
 
     def prepared(train: Array, *others: Array) -> list[Rows]:
-        model = Model.prepare(estimator, table.X[train], table.schema, scale, table.labels[train])
+        model = Model.prepare(estimator, table.take(train), scale)
         return [model.prepared(table.X[rows]) for rows in (train, *others)]
 
     with threads.limit(estimator.n_jobs), Monitor("search", estimator.max_time, estimator.verbose) as monitor:
@@ -61,13 +61,7 @@ def choose_C(recipe: Recipe, table: Table, aim: Aim, scale: bool | None, seed: i
         search = Search(estimator, grid, table.X, table.y, table.weights, used, monitor, prepared)
         results = search.checked(trials := search.run(splits))
     index = results["rank_test_score"].argmin()
-    return Choice(
-        grid,
-        len(splits),
-        results["params"][index],
-        used.name,
-        used.shown(results["mean_test_score"][index]),
-        mean_marks(trials, "accuracy")[index],
-        edges(results),
-        [*folds.notes, *[f"Tuned by {used.title}, since {reason}."] * bool(reason)],
-    )
+    best, score = results["params"][index], used.shown(results["mean_test_score"][index])
+    notes = [*folds.notes, *[f"Tuned by {used.title}, since {reason}."] * bool(reason)]
+    accuracy = mean_marks(trials, "accuracy")[index]
+    return Choice(grid, len(splits), best, used.name, score, accuracy, edges(results), notes)

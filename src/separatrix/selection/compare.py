@@ -14,19 +14,18 @@ from sklearn.base import clone
 
 from separatrix.estimators.methods import METHODS, checked_method, implied_method
 from separatrix.matrix import memory
-from separatrix.matrix.types import Array
-from separatrix.preparation.held_out import beside, held_out_table
+from separatrix.preparation.matching import beside, held_out_table
 from separatrix.preparation.model import Model, report_filled
 from separatrix.preparation.notes import Notes, quoted
 from separatrix.preparation.roles import Roles, table_with
 from separatrix.preparation.table import Table
 from separatrix.selection import cluster, importance
-from separatrix.selection.attempts import MOST_KEPT, Attempt, Plan, attempt, judged, with_selection
+from separatrix.selection.attempts import MOST_KEPT, Attempt, Plan, attempt, judged, majority, with_selection
 from separatrix.selection.comparison import BASELINE, Comparison, Outcome
 from separatrix.selection.exact_cost import MOST_SECONDS_A_FOLD, N_COMPONENTS, exact_seconds
 from separatrix.selection.folds import N_FOLDS, Folds, Split, folds_for, inner_splits, trainable
 from separatrix.selection.goals import PROBABILISTIC, Aim, Goal
-from separatrix.selection.metrics import AUC_TIE, Metric, Predictions
+from separatrix.selection.metrics import AUC_TIE, Metric
 from separatrix.selection.outcomes import Judge
 from separatrix.selection.recipes import recipes_for
 from separatrix.solvers.monitor import Monitor
@@ -99,7 +98,8 @@ def compare(
     if len(classes := table.classes) < 2:
         raise ValueError(f"y holds only one class, {quoted(classes[0])}. A classifier needs two or more.")
     _check_size(names, len(table.labels), len(classes))
-    chosen, reason = aim.metric_for(table, recipes[names[0]].estimator if "class_weight" in given else None)
+    weighted = recipes[names[0]].estimator if "class_weight" in given else None
+    chosen, reason = aim.metric_for(classes, table.totals, weighted)
     judge = _judge(table, chosen, folds, repeats, test, seed)
     notes = [*_remarks_on(table, judge.folds.n_folds, is_read=not isinstance(X, Table)), *judge.folds.notes]
     if "features" in given and (dense := [name for name in names if recipes[name].features is None]):
@@ -118,10 +118,9 @@ def compare(
                 continue
             outcomes[method], by_row[method] = judge.outcome(attempts[:-1], attempts[-1])
             own_notes[method] = attempts[-1].notes
+            n_fits = len(attempts) - (test is not None)
             for remark, count in Counter(remark for each in attempts for remark in each.remarks).items():
-                notes.append(
-                    f"{method} {remark} in {count} of its {len(attempts) - (test is not None)} fits."
-                )
+                notes.append(f"{method} {remark} in {count} of its {n_fits} fits.")
         if not outcomes:
             raise ValueError(" ".join(f"{name} failed: {reason}" for name, reason in failures.items()))
         outcomes = _ranked(outcomes, plan, notes)
@@ -131,8 +130,8 @@ def compare(
 
     everything = np.arange(len(table.labels))
     # The largest class of a fold's training rows would not do: holding a row out tips that against it.
-    guesses = [_majority(table.totals, judge.tested, rows, chosen) for _, rows in judge.folds.splits]
-    whole = _majority(table.totals, table, everything, chosen)
+    guesses = [majority(table.totals, judge.tested, rows, chosen) for _, rows in judge.folds.splits]
+    whole = majority(table.totals, table, everything, chosen)
     outcomes[BASELINE], by_row[BASELINE] = judge.outcome(guesses, whole)
     outcomes = judge.with_tests(outcomes, by_row)
     baseline, held_out = outcomes.pop(BASELINE), judge.rows[judge.first_rows]
@@ -197,11 +196,8 @@ def _judge(table: Table, metric: Metric, folds: Any, repeats: int, test: Any, se
     labels = tested.labels[judge.rows]
     if metric.is_by_class and (not np.ptp(labels) or metric.positive not in (None, *np.unique(labels))):
         raise ValueError(f"The held-out rows lack a class that {metric.title} needs. Give --metric accuracy.")
-    if (
-        (metric.is_of_pairs or metric.is_loss)
-        and n_classes > 2
-        and len(tested.labels) * n_classes > MOST_KEPT
-    ):
+    needs_scores = metric.is_of_pairs or metric.is_loss
+    if needs_scores and n_classes > 2 and len(tested.labels) * n_classes > MOST_KEPT:
         raise ValueError(f"For {metric.title}, rows times classes may be {MOST_KEPT:,}. Compare a sample.")
     return judge
 
@@ -220,7 +216,7 @@ def _attempts(plan: Plan, method: str, judge: Judge, monitor: Monitor) -> list[A
         attempts = cluster.on_workers(partial(_on_worker, plan, method), splits)
     for split in splits[len(attempts) :]:
         monitor.say(f"fit {len(attempts) + 1} of {len(splits)}")
-        attempts.append(_attempt(plan, method, split))
+        attempts.append(attempt(plan, method, split))
     if has_test_set and (model := attempts[0].model) is not None:
         attempts.insert(0, Attempt(judged(model, judge.tested, judge.rows), attempts[0].seconds))
     return [*attempts[:-1], with_selection(plan, method, attempts[:-1], attempts[-1])]
@@ -267,36 +263,14 @@ def _remarks_on(table: Table, n_folds: int, is_read: bool) -> list[str]:
     if is_read:
         report_filled(table.X, table.schema, notes)
     rare = [f"{quoted(table.classes[k])} ({counts[k]})" for k in np.flatnonzero(counts < n_folds)]
-    notes.count(
-        "Found", len(rare), "label", "on fewer rows than there are folds, and so not in every fold", rare
-    )
+    after = "on fewer rows than there are folds, and so not in every fold"
+    notes.count("Found", len(rare), "label", after, rare)
     return [*(table.notes if is_read else ()), *notes]
-
-
-def _attempt(plan: Plan, method: str, split: Split) -> Attempt:
-    table, (train, test) = plan.table, split
-    if np.ptp(table.labels[train]) == 0:  # Trained on one class, any method would predict just that.
-        return _majority(
-            np.bincount(table.labels[train], minlength=len(table.classes)), table, test, plan.metric
-        )
-    return attempt(plan, method, split)
 
 
 def _on_worker(plan: Plan, method: str, split: Split) -> Attempt:
     with _ONE_AT_A_TIME:
-        return _attempt(plan, method, split)
-
-
-def _majority(totals: Array, table: Table, rows: Array, metric: Metric) -> Attempt:
-    """Always the largest class, and for log loss the classes' shares."""
-    scores = None
-    if metric.is_loss:
-        shares = np.log(np.maximum(totals, 0.5) / np.maximum(totals, 0.5).sum())
-        scores = (
-            np.full(len(rows), shares[1] - shares[0]) if len(totals) == 2 else np.tile(shares, (len(rows), 1))
-        )
-    weights = None if table.weights is None else table.weights[rows]
-    return Attempt(Predictions(table.labels[rows], np.full(len(rows), totals.argmax()), scores, weights))
+        return attempt(plan, method, split)
 
 
 def _ranked(outcomes: dict[str, Outcome], plan: Plan, notes: list[str]) -> dict[str, Outcome]:
@@ -305,9 +279,8 @@ def _ranked(outcomes: dict[str, Outcome], plan: Plan, notes: list[str]) -> dict[
     if not plan.metric.is_of_pairs or plan.aim.goal or plan.aim.metric is not None:
         return ranked
     first = next(iter(ranked.values()))
-    tied = {
-        name: each.balanced_accuracy for name, each in ranked.items() if each.score >= first.score - AUC_TIE
-    }
+    least = first.score - AUC_TIE
+    tied = {name: each.balanced_accuracy for name, each in ranked.items() if each.score >= least}
     if tied[best := max(tied, key=tied.__getitem__)] <= first.balanced_accuracy + _CLEAR_LEAD:
         return ranked
     notes.append(

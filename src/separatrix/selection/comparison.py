@@ -5,19 +5,20 @@ from typing import Any
 
 from separatrix.matrix.types import Array
 from separatrix.preparation.model import Model
-from separatrix.preparation.narrowing import narrowed
 from separatrix.preparation.notes import counted, quoted
 from separatrix.selection.evaluation import never_predicted, unpredicted
 from separatrix.selection.goals import Goal
 from separatrix.selection.importance import Importances
 from separatrix.selection.metrics import ACCURACY, AUC, BALANCED, METRICS
 from separatrix.selection.significance import LEVEL
-from separatrix.selection.sparsity import selection_sentence
+from separatrix.selection.sparsity import narrowed, selection_sentence
 from separatrix.selection.thresholds import described
 from separatrix.selection.tuning import INNER_FOLDS, Tuning
 from separatrix.text import aligned
 
 BASELINE = "majority"
+_FIGURES = "accuracy", "standard_error", "balanced_accuracy", "auc", "seconds"
+_IN_FRAME = *_FIGURES, "ties_with_best", "p_best", "score", "score_error", "precision", "recall"
 
 
 @dataclass(frozen=True)
@@ -127,14 +128,11 @@ class Comparison:
         guessing = "always giving the classes' shares" if METRICS[self.metric].is_loss else guessing
         if self.metric == ACCURACY.name:
             best, figure, guess = "the most accurate", f"{score:.1%}", f"{chance:.1%}"
-            verb, doing, against = (
-                "gets right",
-                "getting right",
-                f"{figure} of held-out rows, against {guess}",
-            )
+            verb, doing, place = "gets right", "getting right", "of"
         else:
             best, figure, guess = f"the best by {title}", f"{score:.3f}", f"{title} {chance:.3f}"
-            verb, doing, against = "scores", "scoring", f"{figure} on held-out rows, against {guess}"
+            verb, doing, place = "scores", "scoring", "on"
+        against = f"{figure} {place} held-out rows, against {guess}"
         if not any(map(self.beats_baseline, self.methods)):
             return f"No method is shown to beat {guessing} ({guess}); {best}, {self.best}, scores {figure}."
         if len(self.methods) == 1:
@@ -182,34 +180,19 @@ class Comparison:
         lines = []
         for name, outcome in self.methods.items():
             if (tuning := outcome.tuning) is not None:
-                grid = "; ".join(
-                    f"{key} {', '.join(f'{v:.3g}' for v in values)}" for key, values in tuning.grid.items()
-                )
+                spelt = {key: ", ".join(f"{v:.3g}" for v in values) for key, values in tuning.grid.items()}
+                grid = "; ".join(f"{key} {values}" for key, values in spelt.items())
                 chosen = ", ".join(f"{key}={value:.3g}" for key, value in outcome.parameters.items())
-                lines.append(
-                    f"{name}: {grid}; by {INNER_FOLDS} folds of {tuning.n_rows:,} rows; chose {chosen}"
-                )
+                sample = f"{INNER_FOLDS} folds of {tuning.n_rows:,} rows"
+                lines.append(f"{name}: {grid}; by {sample}; chose {chosen}")
         return lines
 
     def to_frame(self) -> Any:
         """A pandas data frame with a line for each method, and one for the baseline."""
         import pandas as pd
 
-        names = (
-            "accuracy",
-            "standard_error",
-            "balanced_accuracy",
-            "auc",
-            "seconds",
-            "ties_with_best",
-            "p_best",
-            "score",
-            "score_error",
-            "precision",
-            "recall",
-        )
         outcomes = self.methods | {BASELINE: self.baseline}
-        rows = [{name: getattr(outcome, name) for name in names} for outcome in outcomes.values()]
+        rows = [{name: getattr(outcome, name) for name in _IN_FRAME} for outcome in outcomes.values()]
         return pd.DataFrame(rows, pd.Index(outcomes, name="method"))
 
     def table(self) -> list[list[str]]:

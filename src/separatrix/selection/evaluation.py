@@ -88,16 +88,14 @@ class Evaluation:
 
     def report(self) -> dict[str, Any]:
         """The positive class's figures, or else each class's under `by_class`. NaN where there is none."""
-        totals = self.confusion.sum(axis=1)
+        totals, labels = self.confusion.sum(axis=1), self.classes.tolist()
         positive = positive_among(self.classes, totals) if self.positive is None else self.positive
         report: dict[str, Any] = {}
         if self.has_probabilities and totals.any():
             report["log_loss"] = -self.log_likelihood * _UNIT / totals.sum()
         if positive is None:
-            return report | {
-                "by_class": {label: self._of(k) for k, label in enumerate(self.classes.tolist())}
-            }
-        return {"positive": self.classes.tolist()[positive]} | self._of(positive) | report
+            return report | {"by_class": {label: self._of(k) for k, label in enumerate(labels)}}
+        return {"positive": labels[positive]} | self._of(positive) | report
 
     def _of(self, k: int) -> dict[str, Any]:
         precision, recall = precision_and_recall(self.confusion, k)

@@ -8,7 +8,6 @@ from sklearn.base import clone
 
 from separatrix.estimators.methods import estimator_for
 from separatrix.preparation.model import Model
-from separatrix.preparation.narrowing import narrowed
 from separatrix.preparation.notes import Notes
 from separatrix.preparation.roles import Roles, table_with
 from separatrix.preparation.support import support_vectors
@@ -16,7 +15,7 @@ from separatrix.preparation.table import Table
 from separatrix.selection.folds import N_FOLDS, folds_for
 from separatrix.selection.goals import Aim, Goal
 from separatrix.selection.recipes import Recipe, is_sparse, recipe_for
-from separatrix.selection.sparsity import ceiling_of, choices_by_fold, fit_within, with_shares
+from separatrix.selection.sparsity import ceiling_of, choices_by_fold, fit_within, narrowed, with_shares
 from separatrix.selection.thresholds import by_probability, unbalance, with_threshold
 
 if TYPE_CHECKING:
@@ -58,12 +57,8 @@ def fit(
     values for either. The rest are as in `compare`. Notes on the folds and the threshold come as warnings.
     """
     estimator = estimator_for(estimator, seed) if isinstance(estimator, str) else clone(estimator)
-    given = {
-        "C": "auto" if tune and C is None else C,
-        "gamma": gamma,
-        "l1_ratio": l1_ratio,
-        "features": features,
-    }
+    C = "auto" if tune and C is None else C
+    given = {"C": C, "gamma": gamma, "l1_ratio": l1_ratio, "features": features}
     recipe = recipe_for(estimator, {name: value for name, value in given.items() if value is not None})
     aim = Aim(positive, metric, Goal(threshold, recall, miss_cost))
     table = table_with(X, y, Roles(groups, time, weights, counts))
@@ -105,7 +100,7 @@ def settle(
         return choice, None
     ceiling = ceiling_of(recipe, estimator)
     if recipe.features is not None:
-        model = Model.prepare(estimator, table.X, table.schema, scale, table.labels)
+        model = Model.prepare(estimator, table, scale)
         estimator.C = fit_within(model, model.prepared(table.X), table, recipe.features, ceiling).estimator.C
     return choice, ceiling
 

@@ -1,15 +1,17 @@
 """Folds and samples that put up with rare classes, and respect groups and time."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from separatrix.matrix.types import Array
+from separatrix.preparation.copies import unexplained_copies
 from separatrix.preparation.notes import Notes, counted, quoted
 from separatrix.preparation.table import Table
-from separatrix.selection.groups import groups_of
 
 Split = tuple[Array, Array]  # The training rows and the test rows.
 
@@ -61,9 +63,8 @@ def folds_for(
     if groups is not None and groups.max() + 1 < n_folds:
         notes.say(f"There are only {groups.max() + 1:,} groups of rows, and so that many folds")
     generator = np.random.default_rng(seed)
-    splits = [
-        split for _ in range(repeats) for split in splits_of(assigned(labels, n_folds, generator, groups))
-    ]
+    draws = [assigned(labels, n_folds, generator, groups) for _ in range(repeats)]
+    splits = [split for draw in draws for split in splits_of(draw)]
     return Folds(splits, len(splits) // repeats, groups, tuple(notes))
 
 
@@ -123,9 +124,7 @@ def _in_time(table: Table, n_folds: int, groups: Array | None, notes: Notes) -> 
 
 def _as_given(table: Table, folds: Any) -> Folds:
     given = np.unique(np.asarray(folds), return_inverse=True)[1]
-    if (
-        given.shape == table.shape[:1] != table.labels.shape
-    ):  # Rows were skipped, or repeated by their counts.
+    if given.shape == table.shape[:1] != table.labels.shape:  # Rows were skipped, or repeated by counts.
         given = given[table.positions]
     if given.shape != table.labels.shape:
         raise ValueError(f"folds must be a number, or one fold for each of the {len(table.labels):,} rows.")
@@ -185,3 +184,38 @@ def stratified_sample(labels: Array, size: int, generator: np.random.Generator, 
     order = order[np.argsort(labels[order], kind="stable")]
     ranks = np.arange(len(labels)) - np.repeat(np.cumsum(counts) - counts, counts)
     return np.sort(order[ranks < np.repeat(quotas, counts)])
+
+
+def groups_of(table: Table, given: Array | None, n_folds: int, notes: Notes) -> Array | None:
+    """Each row's group, from 0: those given, joined with the table's identifiers and its copies of a row."""
+    groups = given
+    for which, codes in _ties(table):
+        joined = _joined(codes, np.arange(len(codes)) if groups is None else groups)
+        if groups is not None and joined.max() == groups.max():
+            continue
+        if joined.max() >= (1 if groups is None else min(groups.max(), n_folds - 1)):
+            groups = joined
+            notes.say(f"{which} share a fold")
+        else:
+            notes.say(f"{which} can't share a fold, as too few groups would be left: scores may be too high")
+    return groups
+
+
+def _ties(table: Table) -> Iterator[tuple[str, Array]]:
+    for name, codes in table.identifiers.items():
+        yield f"Rows that share a value of {quoted(name)}", codes
+    if (firsts := unexplained_copies(table.X, table.labels)) is not None:
+        n_distinct = np.count_nonzero(firsts == np.arange(len(firsts)))
+        facts = f"Only {n_distinct:,} of the {len(firsts):,} rows are distinct, too few for chance."
+        yield f"{facts} Copies of a row", firsts
+
+
+def _joined(codes: Array, groups: Array) -> Array:
+    """The groups in which rows that share either stay together. A negative code ties its row to none."""
+    from scipy.sparse.csgraph import connected_components  # Slow to import, and seldom needed.
+
+    is_tied, n_groups = codes >= 0, groups.max() + 1
+    size = n_groups + codes.max() + 1
+    ends = groups[is_tied], n_groups + codes[is_tied]
+    links = sparse.coo_matrix((np.ones(is_tied.sum()), ends), (size, size))
+    return connected_components(links, directed=False)[1][groups]

@@ -9,7 +9,6 @@ from separatrix.estimators.inputs import class_weights_of
 from separatrix.estimators.methods import method_of
 from separatrix.matrix.types import Array
 from separatrix.preparation.roles import positive_among
-from separatrix.preparation.table import Table
 from separatrix.selection.metrics import AUC, Metric, default_metric, named_metric
 
 PROBABILISTIC = "svm", "nu-svm", "logistic", "fisher"
@@ -74,16 +73,16 @@ class Aim:
             )
         return positive_among(classes, totals, self.positive)
 
-    def metric_for(self, table: Table, estimator: Any = None) -> tuple[Metric, str]:
+    def metric_for(self, classes: Array, totals: Array, estimator: Any = None) -> tuple[Metric, str]:
         """The metric to rank by, and why, if it is neither accuracy nor the user's own choice."""
         if self.metric is not None:
             metric, reason = named_metric(self.metric), ""
         elif self.goal:
             metric, reason = AUC, "a threshold needs the rows in the right order"
         else:
-            weighs = class_weights_of(getattr(estimator, "class_weight", None), table.classes, table.totals)
-            metric, reason = default_metric(weighs * table.totals, estimator)
-        return replace(metric, positive=self.positive_among(table.classes, table.totals)), reason
+            weighs = class_weights_of(getattr(estimator, "class_weight", None), classes, totals)
+            metric, reason = default_metric(weighs * totals, estimator)
+        return replace(metric, positive=self.positive_among(classes, totals)), reason
 
     def before_threshold(self, metric: Metric) -> Metric:
         """The metric for fits that have no threshold yet, whose own predictions won't be used."""

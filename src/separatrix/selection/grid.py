@@ -55,12 +55,40 @@ class Search:
     keep: Callable[[Any], Any] | None = None  # Takes what is wanted of each fitted model.
 
     def tabulated(self, trials: list[list[Trial]]) -> dict[str, Any]:
-        return _tabulated(self.settings, trials, getattr(self.scoring, "tie", None))
+        """`cv_results_`, with the keys of scikit-learn's `GridSearchCV`. Settings that failed rank last."""
+        results: dict[str, Any] = {}
+        for name in ("fit_time", "score_time"):
+            times = np.array([[getattr(trial, name) for trial in folds] for folds in trials])
+            results |= {f"mean_{name}": times.mean(axis=1), f"std_{name}": times.std(axis=1)}
+        for name in sorted(self.grid):
+            values = [setting[name] for setting in self.settings]
+            results[f"param_{name}"] = np.array(values, object if str in map(type, values) else float)
+        results["params"], scores = self.settings, _marked(trials, "score")
+        results |= {f"split{k}_test_score": each for k, each in enumerate(scores.T.copy())}
+        scores, tie = _of_scored_folds(scores), getattr(self.scoring, "tie", None)
+        merits = means = scores.mean(axis=1)
+        spreads = scores.std(axis=1)
+        if tie is not None and not np.isnan(means).all():
+            best, fineness = np.nanargmax(means), mean_marks(trials, "fineness")
+            # Unless only exact ties count, so do settings within a standard error of the best.
+            is_tied = means >= means[best] - (tie and max(tie, spreads[best] / np.sqrt(scores.shape[1])))
+            merits = np.where(is_tied, means[best] + fineness - fineness[is_tied].min(), means)
+        ranks = 1 + np.searchsorted(np.sort(-merits), -merits).astype(np.int32)
+        return results | {"mean_test_score": means, "std_test_score": spreads, "rank_test_score": ranks}
 
     def checked(self, trials: list[list[Trial]]) -> dict[str, Any]:
-        """`cv_results_`, with a warning of any fits that failed or fell short."""
-        results = self.tabulated(trials)
-        _report([trial for folds in trials for trial in folds], results)
+        """`tabulated`, with a warning of any fits that failed or fell short."""
+        results, fits = self.tabulated(trials), [trial for folds in trials for trial in folds]
+        failures = [trial.failure for trial in fits if trial.failure]
+        if np.isnan(results["mean_test_score"]).all():
+            cause = failures[0] if failures else "A fold's score is NaN. Does each hold every class?"
+            raise ValueError(f"No setting could be scored on every fold. {cause}")
+        if failures:
+            message = f"{len(failures)} of {len(fits)} fits failed. {failures[0]}"
+            warnings.warn(message, FitFailedWarning, stacklevel=3)
+        if shortfalls := [trial.shortfall for trial in fits if trial.shortfall]:
+            message = f"{len(shortfalls)} of the search's {len(fits)} fits did not converge: {shortfalls[0]}"
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return results
 
     def run(self, splits: Sequence[Split]) -> list[list[Trial]]:
@@ -118,9 +146,8 @@ class Search:
         X, X_test = self.cut(train, test) if self.cut else (take_rows(self.X, train), take_rows(self.X, test))
         if getattr(estimator, "kernel", "") == "precomputed":
             X, X_test = X[:, train], X_test[:, train]
-        weights, test_weights = (
-            None if self.sample_weight is None else self.sample_weight[rows] for rows in (train, test)
-        )
+        every = self.sample_weight
+        weights, test_weights = (None, None) if every is None else (every[train], every[test])
         easiest_first = sorted(set(values), reverse=estimator.path_parameter == "nu")
         try:
             data = replace(estimator.training_set(X, self.y[train], weights), all_classes=classes)
@@ -160,31 +187,6 @@ def _combinations(grid: dict[str, list[Any]]) -> list[dict[str, Any]]:
     return [dict(zip(names, values, strict=True)) for values in product(*(grid[name] for name in names))]
 
 
-def _tabulated(
-    settings: list[dict[str, Any]], trials: list[list[Trial]], tie: float | None
-) -> dict[str, Any]:
-    """`cv_results_`, with the keys of scikit-learn's `GridSearchCV`. Settings that failed rank last."""
-    results: dict[str, Any] = {}
-    for name in ("fit_time", "score_time"):
-        times = np.array([[getattr(trial, name) for trial in folds] for folds in trials])
-        results |= {f"mean_{name}": times.mean(axis=1), f"std_{name}": times.std(axis=1)}
-    for name in settings[0]:
-        values = [setting[name] for setting in settings]
-        results[f"param_{name}"] = np.array(values, object if str in map(type, values) else float)
-    scores = _marked(trials, "score")
-    results |= {"params": settings} | {f"split{k}_test_score": each for k, each in enumerate(scores.T.copy())}
-    scores = _of_scored_folds(scores)
-    means, spreads = scores.mean(axis=1), scores.std(axis=1)
-    merits = means
-    if tie is not None and not np.isnan(means).all():
-        best, fineness = np.nanargmax(means), mean_marks(trials, "fineness")
-        # Unless only exact ties count, so do settings within a standard error of the best.
-        is_tied = means >= means[best] - (tie and max(tie, spreads[best] / np.sqrt(scores.shape[1])))
-        merits = np.where(is_tied, means[best] + fineness - fineness[is_tied].min(), means)
-    ranks = 1 + np.searchsorted(np.sort(-merits), -merits).astype(np.int32)
-    return results | {"mean_test_score": means, "std_test_score": spreads, "rank_test_score": ranks}
-
-
 def mean_marks(trials: list[list[Trial]], name: str) -> Array:
     """One of the marks, for each setting."""
     return _of_scored_folds(_marked(trials, name)).mean(axis=1)
@@ -198,19 +200,6 @@ def _of_scored_folds(scores: Array) -> Array:
     """A fold on which no setting has a score, as when it lacks a class, says nothing of any."""
     is_scored = ~np.isnan(scores).all(axis=0)
     return scores[:, is_scored] if is_scored.any() else scores
-
-
-def _report(trials: list[Trial], results: dict[str, Any]) -> None:
-    failures = [trial.failure for trial in trials if trial.failure]
-    if np.isnan(results["mean_test_score"]).all():
-        cause = failures[0] if failures else "A fold's score is NaN. Does each hold every class?"
-        raise ValueError(f"No setting could be scored on every fold. {cause}")
-    if failures:
-        message = f"{len(failures)} of {len(trials)} fits failed. {failures[0]}"
-        warnings.warn(message, FitFailedWarning, stacklevel=4)
-    if shortfalls := [trial.shortfall for trial in trials if trial.shortfall]:
-        message = f"{len(shortfalls)} of the search's {len(trials)} fits did not converge: {shortfalls[0]}"
-        warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
 
 def edges(results: dict[str, Any]) -> list[str]:

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.special import ndtri
 
 from separatrix.matrix.types import Array
-from separatrix.preparation.held_out import held_out_table
+from separatrix.preparation.matching import held_out_table
 from separatrix.preparation.model import Model
 from separatrix.preparation.notes import listed
 from separatrix.preparation.table import Table
@@ -58,8 +58,8 @@ def importances(
     table = held_out_table(X if y is None else (X, y), model.schema, model.classes_)
     if positive is None and model.positive is not None:
         positive = model.classes_[model.positive]
-    chosen = Aim(positive, metric).metric_for(table)[0]
-    if chosen.is_loss and not model.estimator.decision_rule().has_probabilities:
+    chosen = Aim(positive, metric).metric_for(table.classes, table.totals)[0]
+    if chosen.is_loss and not model.rule.has_probabilities:
         raise ValueError("Log loss needs probabilities, and this model gives none.")
     return shuffled(table, [(model, np.arange(len(table.labels)))], chosen, seed)
 
@@ -103,9 +103,8 @@ def shuffled(table: Table, fits: list[tuple[Model, Array]], metric: Metric, seed
     n_units = len(rows) if table.groups is None else len(np.unique(table.groups[rows]))
     means, errors = losses.mean(axis=1), losses.std(axis=1) / np.sqrt(n_units)
     order = np.argsort(-means, kind="stable")
-    return Importances(
-        [table.schema.name(j) for j in order.tolist()], means[order], errors[order], metric.name
-    )
+    names = [table.schema.name(j) for j in order.tolist()]
+    return Importances(names, means[order], errors[order], metric.name)
 
 
 def _dense(X: Any) -> Array:

@@ -38,10 +38,7 @@ class Judge:
     @cached_property
     def folding(self) -> Folding:
         rows, splits = self.rows[self.first_rows], self.folds.splits
-        units, labels = (
-            rows if self.tested.groups is None else self.tested.groups[rows],
-            self.tested.labels[rows],
-        )
+        units = rows if self.tested.groups is None else self.tested.groups[rows]
         folding = Folding([len(test) for _, test in splits], self.folds.n_folds, len(np.unique(units)))
         if self.tested.times is not None:
             ratios = [len(test) / len(train) for train, test in splits]
@@ -49,7 +46,7 @@ class Judge:
         if not self.metric.is_of_one_class or self.metric.positive is None:
             return folding
         # Each side's units, less the one that it takes to learn anything of it.
-        is_positive = labels == self.metric.positive
+        is_positive = self.tested.labels[rows] == self.metric.positive
         spare = np.array([max(0.5, len(np.unique(units[side])) - 1) for side in (is_positive, ~is_positive)])
         return replace(folding, n_counted=4 / (1 / spare).sum())
 
@@ -63,7 +60,7 @@ class Judge:
             weighed = _confusion(pooled, pooled.weights, n_classes)
             precision, recall = precision_and_recall(weighed, metric.positive)
         scores, probabilities = None if pooled.scores is None else pooled.scores[self.first_rows], None
-        if scores is not None and whole.model and whole.model.estimator.decision_rule().has_probabilities:
+        if scores is not None and whole.model and whole.model.rule.has_probabilities:
             probabilities = expit(scores) if n_classes == 2 else np.exp(scores)
         outcome = Outcome(
             score=metric.shown(metric.overall(folds)),
@@ -88,14 +85,14 @@ class Judge:
 
     def with_tests(self, outcomes: dict[str, Outcome], by_row: dict[str, Array]) -> dict[str, Outcome]:
         """Each against the first, and against the baseline."""
-        best, baseline = (
-            self.folding.p_values({name: by_row[name] - by_row[rival] for name in by_row if name != rival})
-            | {rival: 1.0}
-            for rival in (next(iter(outcomes)), BASELINE)
-        )
+
+        def against(rival: str) -> dict[str, float]:
+            differences = {name: by_row[name] - by_row[rival] for name in by_row if name != rival}
+            return self.folding.p_values(differences) | {rival: 1.0}
+
+        best, baseline = against(next(iter(outcomes))), against(BASELINE)
         return {
-            name: replace(each, p_best=best[name], p_baseline=baseline[name])
-            for name, each in outcomes.items()
+            name: replace(outcomes[name], p_best=best[name], p_baseline=baseline[name]) for name in outcomes
         }
 
 

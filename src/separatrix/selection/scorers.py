@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import log_softmax
 from sklearn.utils.metadata_routing import get_routing_for_object
 
+from separatrix.estimators.inputs import balanced_weights
 from separatrix.matrix.types import Array, Rows
 from separatrix.models.hyperplanes import Hyperplanes
 from separatrix.preparation.model import Model, class_scores
@@ -15,9 +16,8 @@ from separatrix.selection.metrics import ACCURACY, AUC, BALANCED, LOG_LOSS, Metr
 
 _SCORES = "decision_function", "predict_proba"
 # scikit-learn's scorers that need a positive class, with what they ask of a model.
-_OF_ONE_CLASS = dict.fromkeys(("f1", "jaccard", "precision", "recall"), "predict") | {
-    "average_precision": _SCORES
-}
+_OF_ONE_CLASS: dict[str, Any] = dict.fromkeys(("f1", "jaccard", "precision", "recall"), "predict")
+_OF_ONE_CLASS["average_precision"] = _SCORES
 # Those that need to know of classes that a fold lacks, with their functions and options.
 _OF_ALL_CLASSES: dict[str, tuple[str, dict[str, Any]]] = {
     "neg_log_loss": ("log_loss", {"greater_is_better": False}),
@@ -53,8 +53,7 @@ def usable(metric: Metric, labels: Array, weights: Array | None, splits: list[Sp
 
     if not metric.is_by_class or 2 * sum(all(map(is_mixed, split)) for split in splits) >= len(splits):
         return metric
-    totals = np.bincount(labels, weights)
-    worths = totals.sum() / (np.count_nonzero(totals) * np.where(totals > 0, totals, np.inf))
+    worths = balanced_weights(np.bincount(labels, weights))
 
     def part(fold: Predictions) -> float:
         return fold.mean(hits(fold) * worths[fold.actual])
@@ -83,14 +82,14 @@ def marks(scoring: Any, model: Any, X: Any, actual: Array, weights: Array | None
 
 def predictions_of(model: Model, X: Rows, classes: Array, actual: Array) -> Predictions:
     """For rows of a table that has these classes, of which the model may know only some."""
-    estimator, known = model.estimator, np.searchsorted(classes, model.classes_)
-    own = class_scores(estimator, model.prepared(X))
+    known = np.searchsorted(classes, model.classes_)
+    own = class_scores(model.estimator, model.prepared(X))
     predicted = known[model.positions(own)]
     if len(classes) == 2:
         return Predictions(actual, predicted, own)
     own = own if own.ndim == 2 else np.c_[-own, own] / 2
     scores = np.full((len(own), len(classes)), -np.inf, np.float32)
-    scores[:, known] = log_softmax(own, axis=1) if estimator.decision_rule().has_probabilities else own
+    scores[:, known] = log_softmax(own, axis=1) if model.rule.has_probabilities else own
     return Predictions(actual, predicted, scores)
 
 

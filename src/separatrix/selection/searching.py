@@ -25,8 +25,7 @@ from separatrix.matrix import threads
 from separatrix.matrix.distributed.chunks import refuse_dask
 from separatrix.matrix.types import Array, Rows
 from separatrix.models.rule import Rule
-from separatrix.preparation.roles import Roles, with_roles
-from separatrix.preparation.table import Schema, Table
+from separatrix.preparation.roles import Roles, table_with
 from separatrix.selection.folds import Split, folds_for
 from separatrix.selection.grid import Search, Trial, edges
 from separatrix.selection.metrics import ACCURACY, AUC, default_metric, weighs_classes
@@ -136,9 +135,7 @@ class Searching(Classifier):
 
         splitter = check_cv(self.cv, labels, classifier=True)
         if groups is not None and (self.cv is None or isinstance(self.cv, Integral)):
-            every = np.arange(len(labels))
-            table = Table(rows, classes, labels, Schema((), rows.shape[1], ""), every, every, rows.shape)
-            return folds_for(with_roles(table, Roles(groups)), splitter.n_splits, at_most=True).splits
+            return folds_for(table_with(rows, labels, Roles(groups)), splitter.n_splits, at_most=True).splits
         return list(splitter.split(rows, classes[labels], groups))
 
     def _keep(self, best: Any) -> Self:
@@ -187,11 +184,8 @@ class Searching(Classifier):
 def grid_values(name: str, given: Any, span: Any) -> list[Any]:
     """The values given, or that many spread evenly in logarithm over the span."""
     if isinstance(given, Integral):
-        return (
-            np.geomspace(span[0], span[1], int(given)).tolist()
-            if int(given) > 1
-            else [float(np.sqrt(span.prod()))]
-        )
+        count = int(given)
+        return np.geomspace(span[0], span[1], count).tolist() if count > 1 else [float(np.sqrt(span.prod()))]
     if not len(given):
         raise ValueError(f"{name} is empty. Give some values, or how many to try.")
     return [value.item() if isinstance(value, np.generic) else value for value in given]

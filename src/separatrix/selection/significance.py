@@ -50,10 +50,8 @@ class Folding:
         raw, freedom = {}, max(len(self.sizes) if len(self.sizes) > 1 else self.n_units, _ENOUGH_FITS) - 1
         for name, values in differences.items():
             mean = round(abs(self.by_fold(values).mean()), 14)
-            error = max(
-                self.standard_error(values),
-                np.sqrt(max(0, mean * (1 - mean)) / min(self.n_units, self.n_counted)),
-            )
+            by_counting = np.sqrt(max(0, mean * (1 - mean)) / min(self.n_units, self.n_counted))
+            error = max(self.standard_error(values), by_counting)
             raw[name] = 2 * stdtr(freedom, -mean / error) if error else float(mean == 0)
         order = sorted(raw, key=raw.__getitem__)
         adjusted = np.maximum.accumulate([raw[name] * (len(order) - rank) for rank, name in enumerate(order)])

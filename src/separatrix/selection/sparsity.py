@@ -1,7 +1,8 @@
-"""The model with at most so many of a table's columns, and how often other rows would choose the same."""
+"""Sparse models of a table: with at most so many of its columns, and cut down to those that they use."""
 
 import warnings
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -9,9 +10,9 @@ import numpy as np
 from sklearn.base import clone
 
 from separatrix.matrix.types import Array, Rows
+from separatrix.preparation.encoding import Preparation
 from separatrix.preparation.matching import needed
 from separatrix.preparation.model import Model
-from separatrix.preparation.narrowing import columns_in_use
 from separatrix.preparation.notes import counted, listed, quoted
 from separatrix.preparation.table import Table
 from separatrix.selection.folds import N_FOLDS, folds_for, trainable
@@ -76,7 +77,7 @@ def choices_by_fold(
     choices = []
     for train, _ in trainable(folds_for(table, N_FOLDS, seed=seed, at_most=True).splits, table.labels):
         part = table.take(train)
-        model = Model.prepare(estimator, part.X, part.schema, scale, part.labels)
+        model = Model.prepare(estimator, part, scale)
         fitted = fit_within(model, model.prepared(part.X), part, recipe.features, ceiling)
         choices.append(columns_in_use(fitted))
     return choices
@@ -97,4 +98,45 @@ def selection_sentence(subject: str, selected: dict[str, float]) -> str:
     return (
         f"{subject} uses {counted(len(selected), 'column')}, "
         f"with the share of folds that chose each: {listed(named, _N_NAMED)}"
+    )
+
+
+def columns_in_use(model: Model) -> Array:
+    """The positions of the table's columns that have a weight: for any level, gap or word, in any class."""
+    used = np.flatnonzero(model.estimator.coef_.any(axis=0))
+    return used if model.preparation is None else np.unique(model.preparation.sources[used])
+
+
+def narrowed(model: Model) -> Model:
+    """A model that predicts the same, and asks new rows only for its `selected` columns.
+
+    Rows of a matrix or a LIBSVM file keep their width, since only its place identifies a column.
+    """
+    if not model.selected or not model.schema.columns or model.preparation is None:
+        return model
+    kept, estimator = columns_in_use(model), deepcopy(model.estimator)
+    is_kept = np.isin(model.preparation.sources, kept)
+    for state in (vars(estimator), vars(estimator).get("as_solved_", {})):
+        if "coef_" in state:
+            state["coef_"] = np.ascontiguousarray(state["coef_"][:, is_kept])
+    estimator.n_features_in_, estimator.trace_ = int(is_kept.sum()), None
+    columns = tuple(model.schema.columns[j] for j in kept)
+    return replace(
+        model,
+        estimator=estimator,
+        schema=replace(model.schema, columns=columns, width=len(columns)),
+        preparation=_of_columns(model.preparation, kept),
+        average=None if model.average is None else model.average[is_kept],
+    )
+
+
+def _of_columns(whole: Preparation, kept: Array) -> Preparation:
+    places = {j: k for k, j in enumerate(kept.tolist())}
+    return Preparation(
+        whole.fill[kept],
+        whole.centre[kept],
+        whole.scale[kept],
+        {places[j]: slots for j, slots in whole.slots.items() if j in places},
+        tuple(places[j] for j in whole.gaps if j in places),
+        {places[j]: words for j, words in whole.vocabularies.items() if j in places},
     )

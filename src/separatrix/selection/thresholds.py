@@ -30,7 +30,7 @@ class TooFewRowsError(ValueError):
 
 def by_probability(model: Model, goal: Goal) -> Model | None:
     """The model with its threshold, if that is one of its own probabilities and so needs no rows."""
-    if goal.threshold is None or not model.estimator.decision_rule().has_probabilities:
+    if goal.threshold is None or not model.rule.has_probabilities:
         return None
     score = _sign(model) * float(logit(goal.threshold))
     return replace(model, threshold=Threshold(score, str(goal), goal.threshold))
@@ -53,19 +53,16 @@ def with_threshold(
     centre, spread = _gauge(model, table, np.arange(len(table.labels)))
     score, place = float(centre + spread * cut), curve.place_of(cut)
     found, flagged = curve.found[place], curve.found[place] + curve.alarms[place]
-    threshold = Threshold(
-        _sign(model) * score,
-        str(goal),
-        float(expit(score)) if model.estimator.decision_rule().has_probabilities else None,
-        float(found / curve.found[0]),
-        float(found / flagged) if flagged else None,
+    probability = float(expit(score)) if model.rule.has_probabilities else None
+    recall, precision = float(found / curve.found[0]), float(found / flagged) if flagged else None
+    return replace(
+        model, threshold=Threshold(_sign(model) * score, str(goal), probability, recall, precision)
     )
-    return replace(model, threshold=threshold)
 
 
 def unbalance(model: Model, table: Table) -> None:
     """An SVM whose classes were weighed alike is calibrated to even odds. Give it the table's own."""
-    if model.estimator.decision_rule().has_probabilities:
+    if model.rule.has_probabilities:
         chosen(model.estimator).probB_ += np.log(table.totals[1] / table.totals[0])
 
 
@@ -181,7 +178,5 @@ def described(model: Model) -> str:
     else:
         where = f"the score is {'above' if model.positive else 'at most'} {threshold.score:.4g}"
     label = quoted(model.classes_[model.positive])
-    purpose = (
-        "" if threshold.recall is None else f"For {threshold.goal}, "
-    )  # Or the goal is that probability.
+    purpose = "" if threshold.recall is None else f"For {threshold.goal}, "  # Or it is that probability.
     return f"{purpose}{label} is predicted where {where}."

@@ -13,6 +13,7 @@ from separatrix.files.export import refuse_text
 from separatrix.files.streams import writing
 from separatrix.matrix.kernels.points import Kernel
 from separatrix.matrix.types import Array, Rows
+from separatrix.models.gaussians import Gaussians
 from separatrix.models.hyperplanes import Hyperplanes
 from separatrix.models.kernel_expansion import KernelExpansion
 from separatrix.models.one_vs_one import OneVsOne, stored_sign
@@ -35,9 +36,9 @@ class _Machine:
 
 def write(model: Model, path: str) -> tuple[list[str], list[str]]:
     """The files written, and what their user should know."""
-    rule, schema = model.estimator.decision_rule(), model.schema
+    rule, schema = model.rule, model.schema
     refuse_text(model, "LIBSVM")
-    if not rule.has_margins:
+    if isinstance(rule, Gaussians) or not rule.has_margins:
         raise ValueError(
             f"LIBSVM's format holds only SVMs, and this is {method_of(model.estimator)}. Use --to onnx."
         )

@@ -51,7 +51,7 @@ def write(
             notes.append(f"Give {quoted(column.name)} as the days since {quoted(column.since.name)}.")
         elif column.spelling == SECONDS:
             notes.append(f"Give {quoted(column.name)} in seconds.")
-    scores = class_scores(graph, rule := model.estimator.decision_rule(), X)
+    scores = class_scores(graph, rule := model.rule, X)
     labels = classes if classes.dtype.kind in "iufb" else np.array(list(map(str, classes)), dtype=object)
     merits = scores if model.threshold is None else graph.op("Sub", scores, np.array([0.0, model.cut]))
     winners = graph.op("Gather", labels, graph.op("ArgMax", merits, axis=1, keepdims=0))

@@ -29,7 +29,7 @@ Planes = Callable[[Array, Array], list[Value]]  # From `coef` and `intercept` to
 def write(model: Model, path: str, table: str, dialect: str, keep: Sequence[str] = ()) -> list[str]:
     """Returns what the query's user should know."""
     refuse_text(model, "SQL")
-    query, rule, classes = Query(table, dialect), model.estimator.decision_rule(), model.classes_.tolist()
+    query, rule, classes = Query(table, dialect), model.rule, model.classes_.tolist()
     scores = _scores(query, rule, lambda coef, intercept: _planes(query, model, coef, intercept))
     if len(scores) == 1:
         choice = "CASE WHEN :score > :cut THEN :second ELSE :first END"

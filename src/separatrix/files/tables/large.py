@@ -17,7 +17,7 @@ import polars as pl
 from separatrix.files.tables.folders import Piece, pieces_of
 from separatrix.matrix.distributed import chunks
 from separatrix.matrix.types import Array, Rows
-from separatrix.preparation.encoding import Preparation, slots_of
+from separatrix.preparation.encoding import Preparation, level_counts, slots_of
 from separatrix.preparation.gaps import gaps_by_class, unevenly_missing
 from separatrix.preparation.labels import MOST_CLASSES
 from separatrix.preparation.levels import positions, spellings
@@ -66,10 +66,8 @@ def _witnesses(cells: pl.DataFrame, limits: dict[str, int]) -> pl.DataFrame:
 
 def _sample(names: list[str], limits: dict[str, int], share: float, piece: Piece, seed: int) -> _Sample:
     with piece.reading() as sheet:
-        if odd := set(sheet.cells.columns) ^ set(names):
-            raise ValueError(
-                f"Its columns differ from the first file's in {listed(map(quoted, sorted(odd)))}"
-            )
+        if odd := sorted(set(sheet.cells.columns) ^ set(names)):
+            raise ValueError(f"Its columns differ from the first file's in {listed(map(quoted, odd))}")
         cells = sheet.cells.select(names)
         is_drawn = np.random.default_rng(seed).random(-(-piece.length // _RUN)) < share
         is_drawn = is_drawn.repeat(_RUN)[: piece.length]
@@ -105,11 +103,8 @@ class _Reader:
         notes = Notes()
         X, labels = self._values(piece, notes)
         report_filled(X, self.schema, notes)
-        levels = tuple(
-            np.bincount(X[:, j][X[:, j] >= 0].astype(np.intp), minlength=len(column.levels))
-            for j, column in enumerate(self.schema.columns)
-            if column.kind == "category"
-        )
+        columns = enumerate(self.schema.columns)
+        levels = tuple(level_counts(X[:, j], column) for j, column in columns if column.kind == "category")
         X = X - fill
         gaps = gaps_by_class(np.isnan(X), labels, len(self.classes))
         X[np.isnan(X)] = 0
@@ -147,10 +142,8 @@ def read_large(source: str, choices: Choices, estimator: Any, scale: bool | None
     except ValueError as error:
         raise ValueError(f"{source}: {error}") from None
     schema, reader = sample.schema, _Reader(sample.schema, choices, sample.classes)
-    drawn = slice(max(1, n_drawn))
-    sampled = Preparation.fit(
-        sample.X[drawn], schema, sample.labels[drawn], few_words=needs_few_words(estimator)
-    )
+    drawn = sample.take(np.arange(max(1, n_drawn)))
+    sampled = Preparation.fit(drawn.X, schema, drawn.labels, few_words=needs_few_words(estimator))
     fill = sampled.fill
     tasks = [[piece] for piece in pieces]
     lengths, counts, levels, sums, squares, by_class, notes = chunks.total(_each(reader.census, tasks, fill))
@@ -162,20 +155,19 @@ def read_large(source: str, choices: Choices, estimator: Any, scale: bool | None
     is_scaled, slots = (kinds != "category") & (kinds != "text") & (scale is not False), {}
     centre = np.where(is_scaled, fill + shift, 0)
     spread = np.where(is_scaled & (deviations > 0), deviations, 1)
-    for j, level_counts in zip(np.flatnonzero(kinds == "category").tolist(), levels, strict=True):
-        fill[j], slots[j] = level_counts.argmax(), slots_of(level_counts, needs_reference(estimator))
+    for j, own in zip(np.flatnonzero(kinds == "category").tolist(), levels, strict=True):
+        fill[j], slots[j] = own.argmax(), slots_of(own, needs_reference(estimator))
     preparation = replace(sampled, fill=fill, centre=centre, scale=spread, slots=slots)
     no_rows = preparation.transform(sample.X[:1])[:0]
-    average = _average(preparation, sample.X[drawn], fill + shift, levels, gaps / n)
+    average = _average(preparation, drawn.X, fill + shift, levels, gaps / n)
     X = chunks.joined(_each(reader.rows, tasks, preparation, no_rows), lengths, no_rows)
     y = chunks.joined(_each(reader.labels, tasks), lengths, reader.classes[:0])
     lone = reader.classes[counts == 1]
     notes.count("Found", len(lone), "label", "on one row only, perhaps mistyped", map(quoted, lone))
     # The sample's own counts of cells would mislead, and the second pass has made them for all the rows.
     said = [note for note in sample.notes if re.match(r"Left out|Merged|Took ['\"]|\w+ \S+ columns? ", note)]
-    return LargeTable(
-        replace(sample, notes=(*said, *notes)), preparation, X, y, counts, gaps * (kinds != "text"), average
-    )
+    sample = replace(sample, notes=(*said, *notes))
+    return LargeTable(sample, preparation, X, y, counts, gaps * (kinds != "text"), average)
 
 
 def _average(
@@ -191,9 +183,8 @@ def _average(
         np.ravel(each.transform(drawn.corpora[j], drawn[:, j]).mean(axis=0))
         for j, each in preparation.vocabularies.items()
     ]
-    return np.concatenate(
-        [*(parts[j] for j in np.flatnonzero(preparation.widths)), gaps[list(preparation.gaps)], *words]
-    )
+    in_use = [parts[j] for j in np.flatnonzero(preparation.widths)]
+    return np.concatenate([*in_use, gaps[list(preparation.gaps)], *words])
 
 
 def _sampled_table(pieces: Sequence[Piece], choices: Choices) -> tuple[Table, int]:
