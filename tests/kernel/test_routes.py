@@ -4,11 +4,13 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
-from kernel.problems import blobs, words
+from kernel.problems import assert_optimal, blobs, words
 from scipy import sparse
 
 from separatrix import SVC, NuSVC
-from separatrix.matrix.kernels import cache, columns, gram, square
+from separatrix.matrix.compiled import simd
+from separatrix.matrix.kernels import cache, columns, gram, loops, square
+from separatrix.matrix.kernels.points import Frame, Kernel
 from separatrix.solvers.smo import blocks, face, solve
 
 
@@ -17,8 +19,17 @@ def text():
     return sparse.hstack([X, 0.05 * np.random.default_rng(0).normal(size=(1500, 150))], format="csr"), y
 
 
+def answers():
+    """One-hot columns, beside a full one with an offset."""
+    X, y, _ = blobs(1500, 12, 2)
+    return sparse.csr_array(
+        np.column_stack([np.eye(8)[(3 * X).astype(int) % 8].reshape(-1, 96), 1e4 + X[:, 0]])
+    ), y
+
+
 def spy(owner, name):
-    return patch.object(owner, name, autospec=True, side_effect=getattr(owner, name))
+    original = getattr(owner, name)
+    return patch.object(owner, name, autospec=isinstance(owner, type) or None, side_effect=original)
 
 
 ROUTES = {
@@ -30,6 +41,7 @@ ROUTES = {
     "cached rows": (cache.Cached, "product", SVC(), lambda: blobs(1500, 200, 2)),
     "shared caches": (columns.Joined, "product", SVC(), lambda: blobs(2100, 200, 3)),
     "mirrored text": (columns.Columns, "write_square", SVC(), text),
+    "sources without their zeros": (loops, "squeeze", SVC(), answers),
 }
 
 
@@ -51,6 +63,16 @@ def test_small_pairs_need_only_the_batch(model, n_rows):
         model.fit(X, y)
     assert not full_solver.called
     assert model.kkt(X, y).relative_gap <= 1e-4
+
+
+@pytest.mark.parametrize("flaw", [0, 1e-3, 1e5], ids=["on the grid", "one value off it", "too many steps"])
+def test_pixels_are_integers_only_where_that_is_exact(flaw):
+    X, y, _ = blobs(1200, 101, 2)
+    X = np.rint(20 * X) / 255 + np.arange(101) / 7
+    X[7, 100] += flaw
+    points = Frame(Kernel("rbf", 1e-8), X).place_on_grid(X)
+    assert (points is not None) == (simd.HAS_PAIR_PRODUCTS and not flaw)
+    assert_optimal(SVC(gamma=1.0).fit(X, y), X, y)
 
 
 def test_the_full_solver_takes_up_what_the_batch_leaves():

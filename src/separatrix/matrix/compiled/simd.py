@@ -15,15 +15,19 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import models, overload, register_model
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from separatrix.matrix.compiled.emit import address_of, intrinsic, repeated, shuffled
 from separatrix.matrix.types import Array
 
 _FEATURES = get_host_cpu_features() if vars(config)["CPU_FEATURES"] is None else vars(config)["CPU_FEATURES"]
 VECTOR_BYTES = 256 if "+avx512f" in _FEATURES else 64
+HAS_PAIR_PRODUCTS = "+avx2" in _FEATURES  # Whether `add_pair_products` is quick.
 TAG_MASK = (1 << 13) - 1  # The largest position that `tagged` can carry.
 _CACHE_LINE = 64
+# For 2**x, within 1/2 of 0. The first has the least greatest relative error of its degree: 9e-8.
+_SERIES32 = [1.0, 0.693146978, 0.24022242, 0.0555073377, 0.00967151753, 0.00132647352]
+_SERIES64 = [math.log(2) ** k / math.factorial(k) for k in range(13)]
 
 
 def padded(length: int, dtype: Any) -> int:
@@ -176,7 +180,7 @@ def tag_of(_: Any, value: Any) -> Any:
 @intrinsic
 def exp2(_: Any, vector: Any) -> Any:
     """2**x to about one unit of rounding, for x <= 60. It stops well short of the slow denormals."""
-    mantissa, degree, floor = (23, 6, -60.0) if vector.bits == 32 else (52, 12, -500.0)
+    mantissa, series, floor = (23, _SERIES32, -60.0) if vector.bits == 32 else (52, _SERIES64, -500.0)
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
         floats, integers = vector.floats, vector.integers
@@ -184,9 +188,8 @@ def exp2(_: Any, vector: Any) -> Any:
         rounder = _constant(floats, 1.5 * 2.0**mantissa)  # Adding this leaves round(x) in the low bits.
         whole = builder.fadd(x, rounder)
         fraction = builder.fsub(x, builder.fsub(whole, rounder))
-        taylor = [_constant(floats, math.log(2) ** k / math.factorial(k)) for k in range(degree + 1)]
-        value = taylor.pop()
-        for term in reversed(taylor):
+        value, *terms = (_constant(floats, term) for term in reversed(series))
+        for term in terms:
             value = builder.fadd(builder.fmul(value, fraction, flags=["contract"]), term, flags=["contract"])
         exponent = builder.shl(builder.bitcast(whole, integers), _constant(integers, mantissa))
         return builder.bitcast(builder.add(builder.bitcast(value, integers), exponent), floats)
@@ -194,17 +197,34 @@ def exp2(_: Any, vector: Any) -> Any:
     return vector(vector), emit
 
 
+@intrinsic
+def add_pair_products(_: Any, sums: Any, a: Any, b: Any) -> Any:
+    """For float32 lanes that hold integers: to each int32 of `sums`, the products of two pairs of int16."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        short, long = (ir.VectorType(ir.IntType(bits), 2 * a.width) for bits in (16, 32))
+        products = builder.mul(*(builder.sext(builder.bitcast(each, short), long) for each in args[1:]))
+        pairs = builder.add(*(shuffled(builder, products, range(odd, 2 * a.width, 2)) for odd in (0, 1)))
+        return builder.bitcast(builder.add(builder.bitcast(args[0], a.integers), pairs), a.floats)
+
+    return a(a, a, a), emit
+
+
+@intrinsic
+def from_integers(_: Any, vector: Any) -> Any:
+    """The values of the integers that the lanes hold."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return builder.sitofp(builder.bitcast(args[0], vector.integers), vector.floats)
+
+    return vector(vector), emit
+
+
 def _define(operation: Any, instruction: str) -> None:
-    @intrinsic
-    def apply(_: Any, a: Any, b: Any) -> Any:
-        return a(a, a), lambda _, builder, __, args: getattr(builder, instruction)(*args, flags=["contract"])
-
-    @overload(operation)
-    def for_vectors(a: Any, b: Any):  # type: ignore[no-untyped-def]
-        def implementation(a: Any, b: Any):  # type: ignore[no-untyped-def]
-            return apply(a, b)
-
-        return implementation if isinstance(a, Vector) and a == b else None
+    type_callable(operation)(lambda _: lambda a, b: a if isinstance(a, Vector) and a == b else None)
+    lower_builtin(operation, Vector, Vector)(
+        lambda _, builder, __, args: getattr(builder, instruction)(*args, flags=["contract"])
+    )
 
 
 _define(operator.add, "fadd")

@@ -13,7 +13,7 @@ from separatrix.matrix.kernels.points import Frame
 from separatrix.matrix.types import Array
 
 _VALUES_AT_A_TIME = 1 << 20
-_WORTH_SYMMETRY = 5000  # Sources.
+_WORTH_SYMMETRY, _STRIP = 5000, 10 * loops.TILE  # Sources.
 
 # Fills `out[slots, offset:]` with K[sources][:, targets], given (sources, targets, out, slots, offset).
 Lookup = Callable[[Array, Array, Array, Array, int], None]
@@ -42,7 +42,7 @@ class Columns:
     def write_square(self, out: Array) -> None:
         """Put K[rows, rows] in `out`. Each strip of rows is worked out from the diagonal on, and mirrored."""
         places = np.arange(len(self.rows))
-        for strip in threads.spans(len(places), loops.GROUP):
+        for strip in threads.spans(len(places), _STRIP):
             self.take(places[strip.start :]).write(self.rows[strip], out, places[strip], strip.start)
             _mirror(out[strip, strip.stop : len(places)], out[strip.stop : len(places), strip])
 
@@ -89,7 +89,7 @@ class Computed(Columns):
             return super().own_product(places, coefficients)
         sums, mixed = np.empty(len(self.rows)), _mixed(len(places))
         own = self.rows[places[mixed]]
-        sums[places[mixed]] = symmetric.product(self._points, own, coefficients[mixed], self._frame.formula)
+        sums[places[mixed]] = symmetric.own_sums(self._frame, self._points, own, coefficients[mixed])
         if len(others := np.setdiff1d(np.arange(len(sums)), places, assume_unique=True)):
             sums[others] = self.take(others).product(self.rows[places], coefficients)
         return sums

@@ -14,7 +14,7 @@ from separatrix.matrix.compiled.jit import frozen
 from separatrix.matrix.kernels import gpu, product
 from separatrix.matrix.kernels.cache import Cached
 from separatrix.matrix.kernels.columns import Columns, Computed, Joined, LookedUp, Lookup, gather
-from separatrix.matrix.kernels.points import FAR, Frame, Kernel
+from separatrix.matrix.kernels.points import FAR, FEW_COLUMNS, Frame, Kernel
 from separatrix.matrix.kernels.square import Recipe
 from separatrix.matrix.magnitudes import GAP
 from separatrix.matrix.storage import dense
@@ -23,7 +23,6 @@ from separatrix.matrix.types import Array, Rows
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 _WORTH_CACHING = 150  # Multiply-adds a value.
-_FEW_COLUMNS = 48  # Up to these, working out rows singly is not much slower than six at a time.
 _WORTH_FLOAT32 = 3e7  # Multiply-adds for the whole matrix.
 
 
@@ -137,7 +136,8 @@ class FormulaGram(Gram):
         self._resident = gpu.Resident(self.frame, self._points) if self.is_on_gpu else None
 
     def _place(self, dtype: np.dtype) -> None:
-        self.dtype, self._points = dtype, self.frame.place_own(self._X, dtype)
+        on_grid = self.frame.place_on_grid(self._X) if dtype == FLOAT32 else None
+        self.dtype, self._points = dtype, on_grid or self.frame.place_own(self._X, dtype)
         kernel = self.frame.kernel
         self.sizes = replace(kernel, coef0=abs(kernel.coef0)).diagonal(self._points.squares)
 
@@ -148,7 +148,7 @@ class FormulaGram(Gram):
 
     def recipes(self) -> tuple[Recipe, Recipe] | None:
         frame, own = self.frame, self._points
-        if frame.n_tail or frame.by_differences or frame.n_head > _FEW_COLUMNS or self.outsized.any():
+        if frame.n_tail or frame.by_differences or frame.n_head > FEW_COLUMNS or self.outsized.any():
             return None
         exact = own if self.dtype == FLOAT64 else frame.place(self._X, FLOAT64)
         rest = frame.kernel.diagonal(own.squares), frame.formula

@@ -17,14 +17,19 @@ import numpy as np
 from scipy import sparse
 
 from separatrix.matrix import threads
+from separatrix.matrix.compiled import simd
 from separatrix.matrix.compiled.jit import frozen
 from separatrix.matrix.empty_columns import places_among, used_columns
-from separatrix.matrix.kernels import loops
-from separatrix.matrix.kernels.loops import Compressed, Formula, Points
+from separatrix.matrix.kernels import grid, loops, tails
+from separatrix.matrix.kernels.loops import Differences, Formula, Grid, Points
+from separatrix.matrix.kernels.tails import Compressed
 from separatrix.matrix.storage import dense
 from separatrix.matrix.types import Array, Rows
 
-_SPARSE_COST = 200  # One sparse multiply-add takes about as long as this many dense ones.
+_HEAD_SHARE = 0.07  # A sparse column that is fuller than this is held as dense.
+FEW_COLUMNS = 48  # Up to these, working out rows singly is not much slower than six at a time.
+# In dense columns: a source's nonzero in the head, one in the tail, and looking up a panel's column there.
+_PICK_COST, _TAIL_COST, _VISIT_COST = 2, 6, 0.05
 _FORMULA_COST = 14
 # Past these squared lengths, the greatest and the mean, x.y cancels too many digits of an RBF distance.
 _FARTHEST, FAR = 1e6, 4e3
@@ -69,21 +74,27 @@ class Frame:
     def __init__(self, kernel: Kernel, X: Rows) -> None:
         self.kernel = kernel
         self.is_sparse = sparse.issparse(X)
-        self.n_head, self.n_tail, shared_per_pair = X.shape[1], 0, 0.0
+        self.n_head, self.n_tail, head_cost, tail_cost = X.shape[1], 0, X.shape[1], 0.0
+        is_full: Any = True
         if self.is_sparse:
             # Nothing may grow with the width, where that is far more than the entries.
             self._columns = used_columns(X.indices, X.shape[1]) if X.shape[1] > 4 * X.nnz else None
             width = X.shape[1] if self._columns is None else len(self._columns)
-            shares = loops.counted(self._numbered(X.indices, X.shape[1]), width) / max(1, X.shape[0])
-            is_head = shares**2 * _SPARSE_COST > 1
+            shares = tails.counted(self._numbered(X.indices, X.shape[1]), width) / max(1, X.shape[0])
+            is_head = shares > _HEAD_SHARE
             is_tail = (shares > 0) & ~is_head
             self.n_head, self.n_tail = int(is_head.sum()), int(is_tail.sum())
             self._homes = np.full(width + 1, -1, np.int32)  # The last is for columns never seen.
             self._homes[np.append(np.flatnonzero(is_head), np.flatnonzero(is_tail))] = np.arange(
                 self.n_head + self.n_tail
             )
-            shared_per_pair = float(np.sum(shares[~is_head] ** 2))
-        self.cost = self.n_head + _FORMULA_COST + int(_SPARSE_COST * shared_per_pair)
+            in_panel = np.minimum(1, simd.padded(1, np.float32) * shares[is_tail])
+            tail_cost = float(in_panel @ (_TAIL_COST * shares[is_tail] + _VISIT_COST))
+            is_full = (
+                shares[is_head] > 0.5
+            )  # The rest have no offset to lose digits to, and keep their zeros.
+            head_cost = min(self.n_head, _PICK_COST * np.where(is_full, 1, shares[is_head]).sum())
+        self.has_sparse_head, self.cost = head_cost < self.n_head, _FORMULA_COST + int(head_cost + tail_cost)
         self._centre = np.zeros(self.n_head)
         self.by_differences = False
         if kernel.name in ("rbf", "linear") and X.shape[0]:
@@ -91,7 +102,7 @@ class Frame:
             head = self._split(sample, 1.0, np.float64).head if self.is_sparse else sample
             with np.errstate(over="ignore"):
                 middle = np.mean if kernel.name == "rbf" else np.median  # Only RBF rows can do without one.
-                self._centre = middle(head.astype(np.float64, copy=False), axis=0)
+                self._centre = np.where(is_full, middle(head.astype(np.float64, copy=False), axis=0), 0)
 
     @property
     def formula(self) -> Formula:
@@ -113,6 +124,24 @@ class Frame:
             self.by_differences, self._centre = True, np.zeros(self.n_head)
             points = self.place(X, dtype)
         return points
+
+    def place_on_grid(self, X: Rows) -> Points | None:
+        """For float32, if the rows are wide and suit it. Such points can meet only each other."""
+        if (
+            self.kernel.name != "rbf"
+            or self.kernel.device != "cpu"
+            or self.is_sparse
+            or self.n_head <= FEW_COLUMNS
+        ):
+            return None
+        if (found := grid.on_grid(X, self._centre)) is None:
+            return None
+        head, squares, step = found
+        unit, tail = (step * self.kernel.scale) ** 2, self._split(X[:0], 1.0, np.float32).tail
+        if not unit * squares.max() < FAR:
+            return None
+        bias = (squares * (-unit / 2)).astype(np.float32)
+        return Points(head, bias, tail, squares * unit, np.zeros(len(head)), Grid(unit))
 
     def place(self, X: Rows, dtype: Any) -> Points:
         scale, is_rbf = 1.0 if self.by_differences else self.kernel.scale, self.kernel.name == "rbf"
@@ -137,12 +166,13 @@ class Frame:
         return frozen(np.ascontiguousarray(places, np.int32))
 
     def _split(self, X: Rows, scale: float, dtype: Any) -> Points:
-        """Room for the rows, with as much filled in as `loops.split` does in a sparse frame."""
+        """Room for the rows, with as much filled in as `tails.split` does in a sparse frame."""
         X, n = sparse.csr_array(X) if self.is_sparse else X, X.shape[0]
         tail = Compressed(
             np.zeros(1 + n * self.is_sparse, np.int64), np.empty(0, np.int32), np.empty(0, dtype)
         )
-        points = Points(np.empty((n, self.n_head), dtype), np.empty(n, dtype), tail, np.zeros(n), np.zeros(n))
+        head, form = np.empty((n, self.n_head), dtype), Differences() if self.by_differences else None
+        points = Points(head, np.empty(n, dtype), tail, np.zeros(n), np.zeros(n), form)
         if not (self.is_sparse and n):
             return points
 
@@ -154,7 +184,7 @@ class Frame:
                 np.ascontiguousarray(X.data[own], np.float64),
             )
             rows = Compressed(indptr - indptr[0], columns, frozen(data))
-            return loops.split(rows, self._homes, self._centre, scale, points, span.start)
+            return tails.split(rows, self._homes, self._centre, scale, points, span.start)
 
         indices, data = zip(
             *threads.run(split, threads.spans(n, n * _ENTRIES // (X.nnz + 1) + 1)), strict=True

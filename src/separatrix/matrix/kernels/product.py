@@ -6,12 +6,14 @@ import numpy as np
 
 from separatrix.matrix import threads
 from separatrix.matrix.compiled import simd
-from separatrix.matrix.kernels import loops
-from separatrix.matrix.kernels.loops import Compressed, Packed, Points, Sink, Sources, Terms
+from separatrix.matrix.kernels import loops, tails
+from separatrix.matrix.kernels.loops import Points, Sink, Sources, Terms
 from separatrix.matrix.kernels.points import Frame
+from separatrix.matrix.kernels.tails import Compressed, Meeting
 from separatrix.matrix.types import Array
 
 _PACKING_COST = 80  # Of one value, in multiply-adds.
+_SPARSE_TILES = 10  # Taken at a time, as each time costs a visit to every column of a panel.
 
 
 def one_sum(coefficients: Array, dtype: Any) -> Terms:
@@ -34,11 +36,16 @@ def sources(frame: Frame, points: Points, rows: Array) -> Sources:
     indptr, dtype = points.tail.indptr, points.head.dtype
     count = int((indptr[rows + 1] - indptr[rows]).sum()) if frame.n_tail else 0
     by_column = Compressed(
-        np.zeros(frame.n_tail + 2, np.int64), np.empty(count, np.int32), np.empty(count, dtype)
+        np.zeros(frame.n_tail + 2, np.int64), np.empty(count + tails.AHEAD, np.int32), np.empty(count, dtype)
     )
     if count:
-        loops.invert(points.tail, rows, by_column)
-    return Sources(points, rows, by_column)
+        tails.invert(points.tail, rows, by_column)
+    sixes = np.empty((-(-len(rows) // 6), points.head.shape[1] + 1, 6), dtype)
+    loops.pack(points.head, points.bias, rows, sixes)
+    picks = np.zeros(sixes.shape, np.uint32) if frame.has_sparse_head and points.form is None else None
+    if picks is not None:
+        loops.squeeze(sixes, picks)
+    return Sources(points, rows, sixes, picks, by_column)
 
 
 class Targets:
@@ -47,8 +54,8 @@ class Targets:
     def __init__(self, frame: Frame, points: Points, rows: Array) -> None:
         self._frame, self._dtype, self._count = frame, points.head.dtype, len(rows)
         self._width = width = simd.padded(1, self._dtype)
-        panels = simd.aligned((-(-len(rows) // width), frame.n_head + 1, width), self._dtype)
-        self._packed, self._is_packed = Packed(points, rows, panels), False
+        self._panels = simd.aligned((-(-len(rows) // width), points.head.shape[1] + 1, width), self._dtype)
+        self._points, self._rows, self._is_packed = points, rows, False
 
     def write(self, sources: Sources, out: Array, slots: Array, offset: int) -> None:
         """Put each source's values in `out[slot, offset:]`, which needs room for whole vectors."""
@@ -61,16 +68,30 @@ class Targets:
         return sums[:, : self._count]
 
     def _sweep(self, sources: Sources, sink: Sink) -> None:
-        frame, width, (points, rows, panels) = self._frame, self._width, self._packed
+        frame, width, points = self._frame, self._width, self._points
         formula, must_pack = frame.formula, not self._is_packed
+        height = loops.TILE * (_SPARSE_TILES if frame.n_tail else 1)
 
         def sweep(span: slice) -> None:
+            rows, panels = self._rows[span.start * width : span.stop * width], self._panels[span]
             if must_pack:  # Should two callers both do this, they write the same values.
-                loops.pack(
-                    points.head, points.bias, rows[span.start * width : span.stop * width], panels[span]
-                )
-            loops.sweep(self._packed, span.start, span.stop, sources, formula, sink)
+                loops.pack(points.head, points.bias, rows, panels)
+            meeting = self._meeting(rows, sources) if frame.n_tail else None
+            tile = simd.aligned((height, width), self._dtype)
+            loops.sweep(panels, span.start * width, sources, formula, sink, meeting, tile)
 
-        work_each = width * (len(sources.rows) * frame.cost + must_pack * _PACKING_COST * frame.n_head)
-        threads.run(sweep, threads.shares(len(panels), work_each))
+        work_each = width * (
+            len(sources.rows) * frame.cost + must_pack * _PACKING_COST * points.head.shape[1]
+        )
+        threads.run(sweep, threads.shares(len(self._panels), work_each))
         self._is_packed = True
+
+    def _meeting(self, rows: Array, sources: Sources) -> Meeting:
+        tail, width, n_tail = self._points.tail, self._width, self._frame.n_tail
+        most = min(width * int((tail.indptr[rows + 1] - tail.indptr[rows]).max()), n_tail)
+        room = (
+            np.zeros(n_tail, np.int32),
+            simd.aligned((most, width), self._dtype),
+            np.empty((most, 3), np.intp),
+        )
+        return Meeting(rows, tail, self._points.unseen, sources.by_column, *room)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.matrix.compiled import simd
-from separatrix.matrix.compiled.jit import jit
+from separatrix.matrix.compiled.jit import borrowing, jit
 from separatrix.matrix.kernels import loops
 from separatrix.matrix.kernels.columns import Columns
 from separatrix.matrix.kernels.loops import Formula
@@ -95,6 +95,7 @@ def gathered(K: Array, rows: Array, recipe: Recipe) -> Square:
 
 
 @jit
+@borrowing
 def fill(square: Square, row: int) -> None:
     """Work out a missing row."""
     slot = square.slots[row] = square.slots[-1]
