@@ -11,6 +11,7 @@ import numpy as np
 from numba.extending import overload, register_jitable
 
 from separatrix.matrix.compiled.instructions import IN_ORDER, add_run, prefetch
+from separatrix.matrix.compiled.lines import LINE, lane_sum, line_of, load_line, store_line
 from separatrix.matrix.types import Array
 
 # Reference counts would cost a short row as much as its arithmetic.
@@ -168,45 +169,49 @@ def eight_dots(rows: Any, chosen: Array, w: Array, out: Array) -> None:
         out[k] = sums[k]
 
 
-def _sparse_rows_dot(rows: Any, first: int, w: Array, out: Array) -> None:
+@register_jitable(**REORDERED)
+def _dot_each(rows: Any, first: int, w: Array, out: Array) -> None:
     for k in range(len(out)):
         out[k] = row_dot(rows, first + k, w)
 
 
-@if_sparse(_sparse_rows_dot, REORDERED)
+@if_sparse(_dot_each, REORDERED)
 def rows_dot(rows: Any, first: int, w: Array, out: Array) -> None:
-    """`row_dot` for each entry of `out`, on consecutive rows."""
-    done = 0
-    while done + 4 <= len(out):  # Short dense rows share the cost of a loop.
-        i, a, b, c, d = first + done, 0.0, 0.0, 0.0, 0.0
-        for j in range(np.uint64(len(w))):
-            a, b = a + w[j] * row_entry(rows, i, j)[1], b + w[j] * row_entry(rows, i + 1, j)[1]
-            c, d = c + w[j] * row_entry(rows, i + 2, j)[1], d + w[j] * row_entry(rows, i + 3, j)[1]
-        out[done], out[done + 1], out[done + 2], out[done + 3] = a, b, c, d
-        done += 4
-    for k in range(done, len(out)):
-        out[k] = row_dot(rows, first + k, w)
+    """`row_dot` for each entry of `out`, on consecutive rows. Dense ones go four at a time."""
+    (X, centre), d, whole = rows, len(w), len(out) // 4 * 4
+    for k in range(0, whole, 4):
+        a = b = c = e = line_of(0.0)
+        for j in range(0, d, LINE):
+            for line in range(4):  # The processor doesn't see the pattern in four rows side by side.
+                prefetch(X, (first + k + 4) * d + 4 * j + line * LINE + 2 * _AHEAD)
+            at, m, v = (first + k) * d + j, load_line(centre, j, d - j), load_line(w, j, d - j)
+            a, b = a + (load_line(X, at, d - j) - m) * v, b + (load_line(X, at + d, d - j) - m) * v
+            c = c + (load_line(X, at + 2 * d, d - j) - m) * v
+            e = e + (load_line(X, at + 3 * d, d - j) - m) * v
+        out[k], out[k + 1], out[k + 2], out[k + 3] = lane_sum(a), lane_sum(b), lane_sum(c), lane_sum(e)
+    _dot_each(rows, first + whole, w, out[whole:])
 
 
-def _sparse_rows_add(rows: Any, first: int, steps: Array, w: Array) -> None:
+@register_jitable(**CONTRACTED)
+def _add_each(rows: Any, first: int, steps: Array, w: Array) -> None:
     for k in range(len(steps)):
         row_add(rows, first + k, steps[k], w)
 
 
-@if_sparse(_sparse_rows_add, CONTRACTED)
+@if_sparse(_add_each, CONTRACTED)
 def rows_add(rows: Any, first: int, steps: Array, w: Array) -> None:
-    """`row_add` for each of the steps, on consecutive rows."""
-    done = 0
-    while done + 4 <= len(steps):  # Short dense rows wait on each other's stores to w, unless they share one.
-        i, a, b, c, d = first + done, steps[done], steps[done + 1], steps[done + 2], steps[done + 3]
-        for place in range(0, 4 * len(w), 8):  # As many rows on: the caller's next tile.
-            prefetch(rows.X, (i + len(steps)) * len(w) + place)
-        for j in range(np.uint64(len(w))):
-            pair = a * row_entry(rows, i, j)[1] + b * row_entry(rows, i + 1, j)[1]
-            w[j] += pair + (c * row_entry(rows, i + 2, j)[1] + d * row_entry(rows, i + 3, j)[1])
-        done += 4
-    for k in range(done, len(steps)):
-        row_add(rows, first + k, steps[k], w)
+    """`row_add` for each of the steps, on consecutive rows. Dense ones should be in the cache."""
+    (X, centre), d, whole = rows, len(w), len(steps) // 2 * 2
+    for j in range(
+        0, d, LINE
+    ):  # A line of w stays in registers, where rows would wait on each other's stores.
+        m, a, b = load_line(centre, j, d - j), load_line(w, j, d - j), line_of(0.0)
+        for k in range(0, whole, 2):
+            at = (first + k) * d + j
+            a = a + line_of(steps[np.uint64(k)]) * (load_line(X, at, d - j) - m)
+            b = b + line_of(steps[np.uint64(k + 1)]) * (load_line(X, at + d, d - j) - m)
+        store_line(w, j, d - j, a + b)
+    _add_each(rows, first + whole, steps[whole:], w)
 
 
 @if_sparse(lambda rows, height, W: np.empty(W.shape[1]), IN_ORDER)

@@ -36,14 +36,29 @@ def load_line(_: Any, array: Any, position: Any, length: Any) -> Any:
     """Values of either precision from a flat position. Lanes from `length` on are 0, and not read."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        stored, places = ir.VectorType(context.get_value_type(array.dtype), LINE), Line().integers
+        stored = ir.VectorType(context.get_value_type(array.dtype), LINE)
         address = address_of(context, builder, array, args[0], args[1], stored)
-        mask = builder.icmp_signed("<", places(list(range(LINE))), repeated(builder, args[2], LINE))
-        operands = [address, ir.IntType(32)(4), mask, stored(None)]
+        operands = [address, ir.IntType(32)(4), _first_lanes(builder, args[2]), stored(None)]
         values = call(builder, f"llvm.masked.load.v{LINE}f{array.dtype.bitwidth}.p0", stored, operands)
         return values if array.dtype == types.float64 else builder.fpext(values, Line().floats)
 
     return Line()(array, types.intp, types.intp), emit
+
+
+@intrinsic
+def store_line(_: Any, array: Any, position: Any, length: Any, line: Any) -> Any:
+    """Into a float64 array. Lanes from `length` on are not written."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        address = address_of(context, builder, array, args[0], args[1], line.floats)
+        operands = [args[3], address, ir.IntType(32)(4), _first_lanes(builder, args[2])]
+        call(builder, f"llvm.masked.store.v{LINE}f64.p0", ir.VoidType(), operands)
+
+    return types.void(array, types.intp, types.intp, line), emit
+
+
+def _first_lanes(builder: Any, count: Any) -> Any:
+    return builder.icmp_signed("<", Line().integers(list(range(LINE))), repeated(builder, count, LINE))
 
 
 @intrinsic

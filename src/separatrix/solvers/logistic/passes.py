@@ -11,7 +11,7 @@ from separatrix.matrix.rowwise import rows_add, rows_dot, tile_add, tile_room, t
 from separatrix.matrix.types import Array
 
 LOG2_E = 1 / np.log(2)
-TILE = 256  # Rows at most, and a whole number of vectors.
+_BINARY_TILE, _TILE = 64, 256  # Rows at most, and a whole number of vectors.
 
 
 @register_jitable(fastmath=False)  # Or it would inherit its caller's, which undoes the rounding in exp2.
@@ -24,10 +24,11 @@ def _exp2_in_place(values: Array, count: int) -> None:
 @register_jitable(forceinline=True, error_model="numpy", fastmath={"contract"})
 def _log1p_to_1(x: float) -> float:
     """log(1 + x) for x from 0 to 1, in a form that vectorises: 2 atanh(s), with s at most 1/3."""
-    s, series = x / (2 + x), 0.0
-    for term in range(31, 0, -2):
-        series = series * (s * s) + 2 / term
-    return s * series
+    s = x / (2 + x)
+    square, fourth, even, odd = s * s, (s * s) * (s * s), 0.0, 0.0
+    for term in range(29, 0, -4):  # Two halves of the series, which don't wait for each other.
+        even, odd = even * fourth + 2 / term, odd * fourth + 2 / (term + 2)
+    return s * (even + square * odd)
 
 
 @register_jitable(forceinline=True, error_model="numpy", fastmath={"contract"})
@@ -40,30 +41,25 @@ def _log1p(x: float) -> float:
 
 @fast_jit
 def binary_pass(
-    rows: Any, plane: Array, height: int, signed_weights: Array, scores: Array, curvatures: Array, sums: Array
+    rows: Any, plane: Array, labels: Array, weights: Array, curvatures: Array, scores: Array, sums: Array
 ) -> tuple[float, Array]:
     """The loss and the class's curvature. A tile is still in the cache when it is added to the gradient."""
-    powers, residuals = np.empty(TILE), np.empty(TILE)
+    powers, residuals = np.zeros(_BINARY_TILE), np.empty(_BINARY_TILE)
     loss = excess = total = 0.0
-    for start in range(0, len(scores), height):
-        count = min(height, len(scores) - start)
-        tile, signed, tile_curvatures = (
-            scores[start : start + count],
-            signed_weights[start:],
-            curvatures[start:],
-        )
+    for start in range(0, len(scores), _BINARY_TILE):
+        count = min(_BINARY_TILE, len(scores) - start)
+        tile, tile_curvatures = scores[start : start + count], curvatures[start:]
+        tile_labels, tile_weights = labels[start:], weights[start:]
         rows_dot(rows, start, plane[1:], tile)
-        for k in range(TILE):
-            powers[k] = 0.0
         for k in range(count):
             tile[k] += plane[0]
             powers[k] = -abs(tile[k]) * LOG2_E
         _exp2_in_place(powers, count)
         for k in range(count):
-            e, weight, is_right = powers[k], abs(signed[k]), tile[k] * signed[k] > 0
-            likelier = 1 / (1 + e)
+            e, weight, sign = powers[k], tile_weights[k], 1.0 if tile_labels[k] else -1.0
+            likelier, is_right = 1 / (1 + e), tile[k] * sign > 0
             loss += weight * (_log1p_to_1(e) + (0.0 if is_right else abs(tile[k])))
-            residuals[k] = -signed[k] * likelier * (e if is_right else 1.0)
+            residuals[k] = -sign * weight * likelier * (e if is_right else 1.0)
             tile_curvatures[k] = weight * e * likelier * likelier
             excess, total = excess + residuals[k], total + tile_curvatures[k]
         rows_add(rows, start, residuals[:count], sums[1:])
@@ -88,8 +84,8 @@ def softmax_pass(
     so it keeps its digits.
     """
     (width, k), n = planes.shape, len(labels)
-    height, real = min(n, TILE // 4 if k < 32 and width >= 256 else TILE), planes.dtype.type
-    powers, lines = np.empty(k * height + TILE, real), np.empty((5, height), real)
+    height, real = min(n, _TILE // 4 if k < 32 and width >= 256 else _TILE), planes.dtype.type
+    powers, lines = np.empty(k * height + _TILE, real), np.empty((5, height), real)
     top, own, others, squares, weight = lines[0], lines[1], lines[2], lines[3], lines[4]
     room = tile_room(rows, height, planes[1:])
     loss, by_class = 0.0, np.zeros(k)

@@ -22,7 +22,7 @@ from separatrix.matrix.scatter import class_means
 from separatrix.matrix.types import Array
 from separatrix.solvers import costs
 from separatrix.solvers.logistic.far_rows import Far
-from separatrix.solvers.logistic.passes import TILE, binary_pass, softmax_pass
+from separatrix.solvers.logistic.passes import binary_pass, softmax_pass
 from separatrix.solvers.penalty import Penalty
 
 
@@ -95,11 +95,6 @@ class Likelihood:
     def ridge(self) -> Array:
         """The penalty's second derivative in each row of theta."""
         return np.concatenate([[0.0], self.penalty.l2 / self.design.scale**2])
-
-    @cached_property
-    def signed_weights(self) -> Array:
-        signed = self.labels - 0.5
-        return np.copysign(self.weights, signed, out=signed)
 
     @cached_property
     def totals(self) -> Array:
@@ -202,11 +197,9 @@ class Likelihood:
         curvatures, fitted = np.empty(n), np.empty(n if k == 1 else (k, n * bool(keeps)))
 
         def task(rows: Any, span: slice, planes: Array, sums: Array) -> tuple[float, Array]:
-            if k == 1:
-                height = int(min(TILE, max(8, 4e4 * n / (design.n_stored + 1))))
-                by_row = self.signed_weights[span], fitted[span], curvatures[span]
-                return binary_pass(rows, planes.ravel(), height, *by_row, sums.ravel())
             by_row = self.labels[span], self.weights[span], curvatures[span]
+            if k == 1:
+                return binary_pass(rows, planes.ravel(), *by_row, fitted[span], sums.ravel())
             return softmax_pass(rows, planes.astype(dtype, copy=False), *by_row, fitted, span.start, sums)
 
         gradient, loss, by_class = fused_pass(design, task, theta, self._effort)
