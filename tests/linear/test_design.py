@@ -166,6 +166,6 @@ def test_products_with_some_long_rows(storage):
     X, rows = rng.normal(size=(1100, 410)).astype(np.float32).astype(float), rng.permutation(1100)[:1037]
     design, w, weights = Design.of(storage(X)).standardised(), rng.normal(size=410), rng.normal(size=1037)
     Y = np.c_[np.ones(1100), (X - X.mean(axis=0)) / X.std(axis=0)][rows]
-    assert_allclose(design.multiplier(rows)(w), Y[:, 1:] @ w, atol=1e-10)
+    assert_allclose(design.multiply(w, rows), Y[:, 1:] @ w, atol=1e-10)
     design.add_to_gram(gram := np.eye(411), weights, rows)
     assert_allclose(np.triu(gram), np.triu(np.eye(411) + (Y.T * weights) @ Y), atol=1e-9)

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from separatrix import LinearSVC
+from separatrix.matrix import design
 from separatrix.matrix.design import Design
 from separatrix.solvers import costs
 from separatrix.solvers.hinge import coordinate_loops, coordinates, newton_passes, plan
@@ -109,12 +110,28 @@ def test_newton_with_shrinking_from_a_rough_start(C, loss, storage, monkeypatch,
     force(plan.NEWTON)
     monkeypatch.setattr(costs, "newton_is_compiled", lambda _: False)
     monkeypatch.setattr(costs, "newton_is_heavy", lambda _: True)
-    start, shrinking = spy(coordinates, "rough_start"), Mock(wraps=Design.multiplier)
-    monkeypatch.setattr(Design, "multiplier", lambda *given: shrinking(*given))
+    start, shrinking = spy(coordinates, "rough_start"), spy(design, "multiply_chosen")
     model = LinearSVC(C, loss).fit(storage(X), y)
     assert start.called
     assert shrinking.called
     assert_allclose(model.kkt(X, y).primal, best, rtol=1.01e-4)
+
+
+@pytest.mark.parametrize(
+    ("C", "unit", "last"), [(0.01, 1, np.float32), (1, 1e4, np.float64), (1, 1e25, np.float64)]
+)
+def test_newton_keeps_a_large_hessian_in_float32_while_that_is_accurate(
+    C, unit, last, monkeypatch, force, spy
+):
+    X, y = blobs(0, 600, 410, distance=1)
+    X[:, 0] *= unit
+    force(plan.NEWTON)
+    directions = spy(newton_passes, "newton_direction")
+    single = LinearSVC(C).fit(X, y).convergence_
+    assert directions.call_args.args[0].dtype == last
+    monkeypatch.setattr(costs, "SINGLE_ORDER", 1000)
+    assert single.converged
+    assert_allclose(single.objective, LinearSVC(C).fit(X, y).convergence_.objective, rtol=1.01e-4)
 
 
 @pytest.mark.parametrize("loss", LOSSES)

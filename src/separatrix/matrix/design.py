@@ -15,7 +15,6 @@ import numpy as np
 from separatrix.matrix import empty_columns, magnitudes, threads
 from separatrix.matrix.blocks import Block, block_of
 from separatrix.matrix.compiled.jit import fast_jit
-from separatrix.matrix.dense import DenseBlock
 from separatrix.matrix.products import add_upper_gram, multiply_chosen, ordered_sum, shared_spans
 from separatrix.matrix.rowwise import row_entry, row_span
 from separatrix.matrix.types import Array, Rows
@@ -189,10 +188,14 @@ class Design:
         square = squares[: leaps[0] + 1 if len(leaps) else None].mean()
         return float(square) if square > 0 else 1.0
 
-    def multiply(self, W: Array) -> Array:
-        """Z @ W, for W of shape (d,) or (d, k)."""
+    def multiply(self, W: Array, rows: Array | None = None) -> Array:
+        """Z @ W, for W of shape (d,) or (d, k). For a vector, it may be Z[rows], which are not copied."""
         W = np.require(self._over_scale(W), np.float64, ["C", "W"])
-        out = np.empty((self.shape[0], *W.shape[1:]))
+        out = np.empty((self.shape[0] if rows is None else len(rows), *W.shape[1:]))
+        if rows is not None:
+            spans = shared_spans(len(rows), len(rows) * self.n_stored // self.shape[0], 0)
+            threads.run(lambda span: multiply_chosen(self.block.rows, rows[span], W, out[span]), spans)
+            return out - self.block.remainder @ W
 
         def task(block: Block, span: slice) -> int:
             block.multiply(W, out[span])
@@ -200,19 +203,6 @@ class Design:
 
         self.sum_blocks(task, effort=1 + W[0].size / 4)
         return out
-
-    def multiplier(self, rows: Array) -> Callable[[Array], Array]:
-        """w -> Z[rows] @ w, for repeated use. Dense rows are not copied."""
-        if not isinstance(block := self.block, DenseBlock):
-            return self.take(rows).multiply
-
-        def multiply(w: Array) -> Array:
-            w, out = self._over_scale(w), np.empty(len(rows))
-            spans = shared_spans(len(rows), len(rows) * len(w), 0)
-            threads.run(lambda span: multiply_chosen(block.rows, rows[span], w, out[span]), spans)
-            return out
-
-        return multiply
 
     def multiply_transposed(self, R: Array) -> Array:
         """Z.T @ R, for R of shape (n,) or (n, k). Rows where a vector R is 0 are not read."""
@@ -252,10 +242,10 @@ class Design:
 
     def add_to_gram(self, gram: Array, weights: Array, rows: Array) -> None:
         """Add what `gram` gives with `ones`, in place. What lies below the diagonal may be left behind."""
-        if self.is_sparse or len(gram) < 400:
-            gram += self.gram(weights, rows, ones=True)
-        else:
+        if not self.is_sparse and len(gram) >= 400:
             add_upper_gram(self.block, rows, weights, 1 / self.scale, gram)
+        elif len(rows):
+            gram += self.gram(weights, rows, ones=True, dtype=gram.dtype)
 
     def dense(self, rows: Array | None = None, *, ones: bool = False, dtype: Any = np.float64) -> Array:
         """Rows of Z, or (1, Z), filled in. The caller keeps them few."""

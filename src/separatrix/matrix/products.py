@@ -8,11 +8,7 @@ import numpy as np
 
 from separatrix.matrix import threads
 from separatrix.matrix.compiled.jit import fast_jit
-from separatrix.matrix.rowwise import (
-    eight_dots,
-    row_add,
-    row_dot,
-)
+from separatrix.matrix.rowwise import eight_dots, row_add, row_prefetch, rows_dot
 from separatrix.matrix.types import Array
 
 TILE = 1 << 16  # Values that are centred at a time, so that BLAS finds them in the cache.
@@ -78,7 +74,7 @@ def tiled_gram(block: Any, chosen: Array, weights: Array, factors: Array, dtype:
 
 def add_upper_gram(block: Any, chosen: Array, weights: Array, factors: Array, gram: Array) -> None:
     """Add a block's `gram` from the diagonal rightwards. Threads take strips of it, and need no copies."""
-    buffer = np.empty((min(len(chosen), 1024), len(gram)))
+    buffer = np.empty((min(len(chosen), 1024), len(gram)), gram.dtype)
 
     def fill(rows: Array, sizes: Array, part: slice) -> None:
         block.fill(rows[part], np.sqrt(abs(sizes[part])), factors, buffer[part])
@@ -89,7 +85,9 @@ def add_upper_gram(block: Any, chosen: Array, weights: Array, factors: Array, gr
     for span in threads.spans(len(chosen), len(buffer)):
         tile = buffer[: span.stop - span.start]
         threads.run(partial(fill, chosen[span], weights[span]), threads.spans(len(tile), 128))
-        threads.run(partial(add, tile, np.sign(weights[span])), threads.spans(len(gram), 64))
+        threads.run(
+            partial(add, tile, np.sign(weights[span]).astype(gram.dtype)), threads.spans(len(gram), 64)
+        )
 
 
 @fast_jit
@@ -100,12 +98,15 @@ def multiply_chosen(rows: Any, chosen: Array, w: Array, out: Array) -> None:
 
 @fast_jit
 def multiply_vector(rows: Any, w: Array, out: Array) -> None:
-    for i in range(len(out)):
-        out[i] = row_dot(rows, i, w)
+    rows_dot(rows, 0, w, out)
 
 
 @fast_jit
 def multiply_vector_transposed(rows: Any, r: Array, out: Array) -> None:
+    chosen, count = np.empty(len(r) + 1, np.intp), 0
     for i in range(len(r)):
-        if r[i] != 0:
-            row_add(rows, i, r[i], out)
+        chosen[count] = i
+        count += r[i] != 0
+    for k in range(count):
+        row_prefetch(rows, chosen[min(k + 6, count - 1)])
+        row_add(rows, chosen[k], r[chosen[k]], out)

@@ -14,6 +14,7 @@ from separatrix.matrix.kernels.points import Frame
 # Sizes
 
 LARGEST_FACTORISED = 3000  # The order of the largest Hessian, or Gram matrix of rows, that is ever formed.
+SINGLE_ORDER = 300  # Past this, the hinge's Hessian is most of a Newton step, and is worth float32.
 LARGEST_SVD = 2e7  # In values, which are filled in.
 MANY_CLASSES = 32  # From here, a probability or a Hessian for each class may outweigh the rows themselves.
 
@@ -177,8 +178,9 @@ def hinge_newton(design: Design, order: int, hardness: float, is_squared: bool) 
     n, scoring = design.shape[0], gradient_pass(design)
     if newton_is_heavy(design):
         n, scoring = min(n, 20 * order), scoring / 3
-    step = PYTHON_STEP * (not newton_is_compiled(design)) + scoring + cholesky(order)
-    return n_steps * step + n * gram_row(design, order) * (1 if design.is_sparse else 3)
+    precision = 0.5 if order > SINGLE_ORDER else 1
+    step = PYTHON_STEP * (not newton_is_compiled(design)) + scoring + precision * cholesky(order)
+    return n_steps * step + n * gram_row(design, order) * (1 if design.is_sparse else 3 * precision)
 
 
 # The classical methods

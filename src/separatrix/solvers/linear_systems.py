@@ -6,6 +6,7 @@ The compiled functions serve other compiled loops too.
 
 import ctypes
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numba.extending import get_cython_function_address
@@ -20,31 +21,34 @@ Operator = Callable[[Array], Array]
 _RIDGES = [10.0**power for power in range(-13, 4, 2)]
 
 # SciPy's own wrapper holds the GIL, which would make fits that run side by side take turns.
-_address = get_cython_function_address("scipy.linalg.cython_lapack", "dpotrf")
-_dpotrf = ctypes.CFUNCTYPE(None, ctypes.c_char_p, *[ctypes.c_void_p] * 4)(_address)
+_POTRF = {
+    code: ctypes.CFUNCTYPE(None, ctypes.c_char_p, *[ctypes.c_void_p] * 4)(
+        get_cython_function_address("scipy.linalg.cython_lapack", name)
+    )
+    for code, name in (("d", "dpotrf"), ("f", "spotrf"))
+}
 
 
-def inverse(H: Array, added: Array | float = 0.0) -> Operator:
+def inverse(H: Array, added: Array | float = 0.0, dtype: Any = np.float64) -> Operator:
     """g -> (H + diag(added))^-1 g."""
-    (factor,), _ = factorised(H[None], added)
-    return lambda g: lapack.dpotrs(factor.T, g, lower=True)[0]
+    (factor,), _ = factorised(H[None], added, dtype)
+    (potrs,) = lapack.get_lapack_funcs(["potrs"], [factor])
+    return lambda g: potrs(factor.T, g, lower=True)[0].astype(np.float64, copy=False)
 
 
-def factorised(stack: Array, added: Array | float) -> tuple[Array, float]:
+def factorised(stack: Array, added: Array | float, dtype: Any = np.float64) -> tuple[Array, float]:
     """The upper triangles U with U'U = H + diag(added), for each H, with the least relative ridge that works.
 
     Then the least relative pivot, which is near 0 where a column is nearly a mix of those before it.
     """
-    (count, size, _), out = stack.shape, np.array(stack, np.float64, order="C")
-    wanted, diagonals = (
-        np.maximum(stack.diagonal(0, 1, 2) + added, 1e-200),
-        out.reshape(count, -1)[:, :: size + 1],
-    )
+    (count, size, _), out = stack.shape, np.array(stack, dtype, order="C")
+    wanted = np.maximum(stack.diagonal(0, 1, 2) + added, 1e-200)
+    diagonals = out.reshape(count, -1)[:, :: size + 1]
     diagonals[:] = wanted * (1 + 1e-15)
     order, failed, first = ctypes.byref(ctypes.c_int(size)), ctypes.c_int(), out.ctypes.data
     for k in range(count):
         for ridge in _RIDGES:
-            _dpotrf(b"L", order, first + k * out.strides[0], order, ctypes.byref(failed))
+            _POTRF[out.dtype.char](b"L", order, first + k * out.strides[0], order, ctypes.byref(failed))
             if not failed.value:
                 break
             out[k], diagonals[k] = stack[k], wanted[k] * (1 + ridge)

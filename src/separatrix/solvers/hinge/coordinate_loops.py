@@ -17,11 +17,7 @@ _ROW = np.dtype([(name, np.float64) for name in ("alpha", "last_alpha", "weight"
 _FIELDS = (
     *("cap", "dual_ridge", "visit_cost", "imbalance"),
     "batched_from",  # The number of active rows from which they are scored eight at a time.
-    *(
-        "intercept",
-        "rho",
-        "least_rho",
-    ),  # The Lagrange multiplier and penalty: w0 = intercept + rho * imbalance.
+    *("intercept", "rho", "least_rho"),  # The multiplier and the penalty: w0 = intercept + rho * imbalance.
     *("threshold", "least_threshold"),  # A row at a bound is shrunk if its slope presses it there by more.
     *("n_active", "n_moving"),  # The rows not shrunk, now and before the last pass.
     *("dual", "gap", "goal"),  # Running estimates, and the gap at which to return.
@@ -47,6 +43,15 @@ class Memory(NamedTuple):
     def of(visits: Visits, w: Array, n: int) -> "Memory":
         states, table, order = np.zeros(1, _STATE), np.zeros(n, _ROW), np.arange(n, dtype=np.uint32)
         return Memory(visits, states, table, visits.vector(w), order, np.empty(n), np.empty_like(order))
+
+    def of_shard(self, rows: Array) -> "Memory":
+        states, room = self.states.copy(), np.empty(len(rows))
+        states["n_active"] = len(rows)
+        return self._replace(states=states, w=self.w.copy(), order=rows, gains=room, hot=np.empty_like(rows))
+
+    def plane(self) -> Array:
+        state = self.states[0]
+        return np.append(state["intercept"] + state["rho"] * state["imbalance"], self.visits.weights(self.w))
 
 
 class _Pass(NamedTuple):
@@ -79,9 +84,7 @@ def descend(memory: Memory, most_visits: float) -> None:
         else:
             state.rho = max(state.rho / 2, state.least_rho)
         state.passes += 1
-        caution = (
-            4 if 10 * found.n_kept < len(order) else 1
-        )  # Short passes cost less than a failed certificate.
+        caution = 4 if 10 * found.n_kept < len(order) else 1  # Short passes cost less than a failed check.
         gap = found.gap + abs(state.imbalance) * (found.typical_slope if found.gain else 1.0)
         state.gap = caution * gap / max(state.dual, 1e-300)
         if is_stuck and stride > 0.1 and state.passes > 5 and found.n_kept < len(order):
@@ -98,10 +101,8 @@ def _revisit(memory: Memory, last: _Pass) -> None:
         hot[n_hot] = order[k]
         n_hot += gains[k] * last.n_kept > 6 * last.gain
     for _ in range(last.n_kept // n_hot if n_hot else 0):
-        if (
-            _one_pass(memory, hot, n_hot, np.float64(np.inf), memory.products).gain * last.n_kept
-            < last.gain * n_hot
-        ):
+        again = _one_pass(memory, hot, n_hot, np.float64(np.inf), memory.products)
+        if again.gain * last.n_kept < last.gain * n_hot:
             break
 
 
@@ -124,9 +125,7 @@ def _one_pass(memory: Memory, order: Array, count: int, threshold: float, produc
         alpha, sign, offset = row.alpha, np.copysign(1.0, row.weight), imbalance * rho + intercept
         ridge, top = dual_ridge / abs(row.weight), cap * abs(row.weight)
         slope, curvature = 0.0, 1.0
-        if (
-            products is not None and is_batched
-        ):  # A recent score will do for a row that it leaves at its bound.
+        if products is not None and is_batched:  # A recent score will do for a row that it leaves at a bound.
             if k % 8 == 0:
                 eight_dots(visits.rows, order[k : min(k + 8, count)], w, products)
             slope = 1 - sign * (products[k % 8] + offset)

@@ -17,6 +17,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from separatrix.matrix import threads
 from separatrix.matrix.passes import Visits
 from separatrix.matrix.types import Array
 from separatrix.solvers import costs
@@ -27,6 +28,7 @@ from separatrix.solvers.progress import Progress
 
 _CALL, _SLICE = 3e4, 5e7  # In stored values: a return to Python, and the work between looks at the clock.
 _PATIENCE = 5  # The passes after which a descent is accelerated, unless it is nearly there.
+_SHARDS = 4  # Of a rough start. With more, their mean is so rough that Newton's method loses by it.
 _MASS = 20  # No column may make up more than this many of the free rows' squared lengths,
 _SHARE = 0.02  # nor, past one, more than this share of those that it is in.
 
@@ -52,11 +54,16 @@ def budget(problem: Problem) -> float:
 
 
 def rough_start(problem: Problem, progress: Progress) -> Bracket:
-    """A few passes at a C so small that they nearly solve it. The alphas suit any larger C too."""
+    """A few passes at a C so small that they nearly solve it. The alphas suit any larger C too.
+
+    Shards of the rows are solved side by side, each as if it were the whole, and their answers averaged.
+    """
     easy = 2 / problem.design.typical_square / problem.weights.mean()
-    descent = _Descent(replace(problem, C=min(problem.C, easy)), None, 1e-2)
-    descent.run(3 * len(problem.signs), progress)
-    return certify(problem, descent.plane(), descent.alphas())
+    descent = _Descent(replace(problem, C=min(_SHARDS * problem.C, easy)), None, 1e-2)
+    order = np.random.default_rng(0).permutation(len(problem.signs)).astype(np.uint32)
+    plane = np.mean(threads.run(descent.plane_of_shard, np.array_split(order, _SHARDS)), axis=0)
+    progress.step(plane.copy, 1.0, 3)
+    return certify(problem, plane, descent.alphas() / _SHARDS)
 
 
 def improve(problem: Problem, start: Bracket | None, tol: float, progress: Progress) -> Bracket:
@@ -113,8 +120,13 @@ class _Descent:
         return self._memory.table["alpha"].copy()
 
     def plane(self) -> Array:
-        intercept = self.state["intercept"] + self.state["rho"] * self.state["imbalance"]
-        return np.concatenate([[intercept], self._memory.visits.weights(self._memory.w)])
+        return self._memory.plane()
+
+    def plane_of_shard(self, rows: Array) -> Array:
+        """After three passes over these rows alone. Shards share only the table of the rows' alphas."""
+        memory = self._memory.of_shard(rows)
+        loops.descend(memory, 3.0 * len(rows))
+        return memory.plane()
 
     def run(self, most_visits: float, progress: Progress) -> None:
         """Passes until the estimate of the gap meets its goal, a review is due, or time or budget is up."""

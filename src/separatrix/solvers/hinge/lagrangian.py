@@ -25,11 +25,12 @@ from separatrix.solvers.linear_systems import cholesky, cholesky_solve, inverse
 STEP, ROUND, CERTIFY = range(3)
 
 _FIELDS = (
-    *("C", "cap", "dual_ridge", "has_intercept", "tol", "few_steps", "most_sigma"),  # Constants.
+    *("C", "cap", "dual_ridge", "has_intercept", "tol", "few_steps", "growth", "most_sigma"),  # Constants.
     *("sigma", "curvature"),
     *("decrease", "last_decrease"),  # About what the last two steps had to gain. The solver sets the first.
     *("gap", "was_certified"),  # The gap is the solver's running estimate.
-    *("steps", "all_steps", "rounds", "misses"),  # A miss is a solved last round that wasn't within `tol`.
+    *("steps", "last_steps", "all_steps"),  # Of this round, of the last, and of all.
+    *("rounds", "misses"),  # A miss is a solved last round that wasn't within `tol`.
 )
 _SCHEDULE = np.dtype([(name, np.float64) for name in _FIELDS])
 _MOST_STEPS, _MOST_ROUNDS, _MOST_MISSES = 80, 150, 5
@@ -64,13 +65,14 @@ class Sums(NamedTuple):
     loss_bound: float  # That the alphas put on C times the loss, from below.
 
 
-def first_schedule(problem: Problem, sigma: float, tol: float, few_steps: int = 25) -> Array:
+def first_schedule(problem: Problem, sigma: float, tol: float, few_steps: int = 25, growth: int = 4) -> Array:
     """One record, in an array so that compiled code can alter it. Sigma grows after under `few_steps`."""
     schedules = np.zeros(1, _SCHEDULE)
     schedule = schedules[0]
     for name in ("C", "cap", "dual_ridge", "has_intercept"):
         schedule[name] = getattr(problem, name)
     schedule["tol"], schedule["few_steps"], schedule["most_sigma"] = tol, few_steps, 1e60 * sigma
+    schedule["growth"] = growth
     _begin_round(schedule, sigma)
     return schedules
 
@@ -79,7 +81,7 @@ def first_schedule(problem: Problem, sigma: float, tol: float, few_steps: int = 
 def _begin_round(schedule: Any, sigma: float) -> int:
     schedule["sigma"], schedule["curvature"] = sigma, 1 / (1 / sigma + schedule["dual_ridge"])
     schedule["decrease"] = schedule["last_decrease"] = _UNKNOWN
-    schedule["steps"], schedule["gap"] = 0, 1
+    schedule["last_steps"], schedule["steps"], schedule["gap"] = schedule["steps"], 0, 1
     schedule["rounds"] += 1
     return ROUND
 
@@ -114,7 +116,8 @@ def next_move(schedule: Any, primal: float, smoothing: float, sums: Sums) -> int
     if is_solved or (not is_last_round and decrease <= 0.03 * min(smoothing, sums.alphas)):
         if steps >= schedule["few_steps"] or schedule["misses"] or sigma > schedule["most_sigma"]:
             return _begin_round(schedule, sigma)
-        return _begin_round(schedule, sigma * (16 if steps <= 1 and sigma < schedule["cap"] / 16 else 4))
+        is_far = steps <= 1 and sigma < schedule["cap"] / 16
+        return _begin_round(schedule, sigma * (16 if is_far else schedule["growth"]))
     schedule["last_decrease"] = decrease
     schedule["steps"] += 1
     schedule["all_steps"] += 1
@@ -175,7 +178,7 @@ def newton_direction(gram: Array, gradient: Array, schedule: Any) -> Array:
     added, target = np.full(len(gram), 1 / schedule["curvature"]), gradient / -schedule["curvature"]
     if not schedule["has_intercept"]:
         gram[0, :] = gram[:, 0] = target[0] = 0
-    added[0] = 0 if gram[0, 0] else abs(target[0]) + 1e-290  # With no free row, the intercept moves by 1.
+    added[0] = 0 if gram[0, 0] else abs(target[0]) or 1.0  # With no free row, the intercept moves by 1.
     return _solution(gram, added, target)
 
 
@@ -190,4 +193,4 @@ def _solution_in_one_call(H: Array, added: Array, x: Array) -> Array:
 
 @when_compiled(_solution_in_one_call)
 def _solution(H: Array, added: Array, x: Array) -> Array:
-    return inverse(H, added)(x)
+    return inverse(H, added, H.dtype)(x)

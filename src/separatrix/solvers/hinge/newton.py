@@ -31,10 +31,10 @@ def improve(problem: Problem, start: Bracket | None, tol: float, progress: Progr
     """The first bracket within `tol`, or the narrowest."""
     design, is_heavy = problem.design, costs.newton_is_heavy(problem.design)
     best = start = start or (coordinates.rough_start(problem, progress) if is_heavy else None)
-    schedules = lagrangian.first_schedule(problem, _first_sigma(problem, start is not None), tol)
+    schedules = lagrangian.first_schedule(problem, _first_sigma(problem, start is not None), tol, growth=3)
     schedule, iterate, sums = schedules[0], Iterate.at(problem, start, schedules), Sums(*np.zeros(5))
     filled = design.dense(ones=True) if costs.newton_is_compiled(design) else None
-    threaded = Threaded(problem, progress)
+    threaded = Threaded(problem, iterate, progress)
     if is_heavy:
         threaded.review(iterate)
     while True:

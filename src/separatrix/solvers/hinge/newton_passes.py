@@ -16,21 +16,35 @@ from separatrix.solvers import costs
 from separatrix.solvers.hinge.certificate import Bracket
 from separatrix.solvers.hinge.lagrangian import Rows, Sums, move_rows, newton_direction, when_compiled
 from separatrix.solvers.hinge.problem import Problem
-from separatrix.solvers.linear_systems import Operator, conjugate_gradients
+from separatrix.solvers.linear_systems import conjugate_gradients
 from separatrix.solvers.progress import Progress
 
 _TILE = 128
+_SINGLE_CONDITION = 1e5  # The largest entry of a Hessian beside which float32 still resolves the penalty's 1.
 
 
 class Threaded:
     """Large data. Rows far outside the margin may be shrunk: their slacks then stand still until a review."""
 
-    def __init__(self, problem: Problem, progress: Progress) -> None:
+    def __init__(self, problem: Problem, iterate: "Iterate", progress: Progress) -> None:
         self.problem, self.design, self.progress = problem, problem.design, progress
+        is_single = len(iterate.gram) - 1 > costs.SINGLE_ORDER
+        self.gram = np.zeros_like(iterate.gram, np.float32) if is_single else iterate.gram
+        self._peak = 1e-12  # The largest entry that the Gram matrix has held.
         self.active: Array | None = None  # The rows that are not shrunk, unless that is all.
-        self.multiply: Operator = problem.design.multiply  # For those rows.
         self.next_review = np.inf  # In steps.
         self._last_slacks: Array | None = None
+
+    def update_gram(self, iterate: "Iterate") -> None:
+        """It only sets the direction, so a large one is kept in float32 for as long as that is accurate."""
+        chosen, weights = _gram_changes(iterate, self.gram)
+        with np.errstate(over="ignore", invalid="ignore"):
+            self.design.add_to_gram(self.gram, weights, chosen)
+        if self.gram is not iterate.gram:
+            self._peak = np.maximum(self._peak, float(self.gram.diagonal()[1:].max()))
+            if not 1e-12 < self._peak * iterate.schedules[0]["curvature"] < _SINGLE_CONDITION:
+                self.gram, rows = iterate.gram, np.flatnonzero(iterate.is_in_gram)
+                self.design.add_to_gram(self.gram, iterate.rows.weights[rows], rows)
 
     def unshrink(self, iterate: "Iterate") -> None:
         if self.active is not None:
@@ -46,7 +60,7 @@ class Threaded:
         move = 0.5 if last is None else np.sqrt(np.mean((rows.slacks - last) ** 2))
         active = np.flatnonzero(rows.slacks + rows.shifts > -max(0.3, 2 * move))
         if len(active) < len(rows.slacks) / 2:
-            self.active, self.multiply = active, self.design.multiplier(active)
+            self.active = active
             rows.rates.fill(0)
         self.next_review = iterate.schedules[0]["all_steps"] + (4 if move > 0.1 else 16)
 
@@ -85,15 +99,21 @@ class Iterate(NamedTuple):
 
 
 @fast_jit
-def _gram_changes(iterate: Iterate) -> tuple[Array, Array]:
-    """The rows and weights that bring the Gram matrix up to date. It is cleared if that makes fewer."""
+def _gram_changes(iterate: Iterate, gram: Array) -> tuple[Array, Array]:
+    """The rows and weights that bring the Gram matrix up to date. It is cleared if that makes fewer.
+
+    A new round's sharper corner pushes most free rows to a bound, and its steps bring many of them back. So
+    its first step keeps the matrix, if the last round brought that up to date.
+    """
     is_free, is_in_gram, own = iterate.rows.is_free, iterate.is_in_gram, iterate.rows.weights
+    if iterate.schedules[0].steps == 1 and iterate.schedules[0].last_steps > 1:
+        return np.empty(0, np.intp), np.empty(0)
     n_free = n_changed = 0
     for i in range(len(is_free)):
         n_free += is_free[i]
         n_changed += is_free[i] != is_in_gram[i]
     if n_changed >= n_free:
-        iterate.gram.fill(0)
+        gram.fill(0)
         is_in_gram.fill(False)
     chosen, weights, count = np.empty(min(n_free, n_changed), np.intp), np.empty(min(n_free, n_changed)), 0
     for i in range(len(is_free)):
@@ -105,7 +125,7 @@ def _gram_changes(iterate: Iterate) -> tuple[Array, Array]:
 
 
 def _direction_when_filled(Y: Array, iterate: Iterate) -> Array:
-    (chosen, weights), gram = _gram_changes(iterate), iterate.gram
+    (chosen, weights), gram = _gram_changes(iterate, iterate.gram), iterate.gram
     for start in range(0, len(chosen), _TILE):
         shape = min(_TILE, len(chosen) - start), len(gram)
         tile, weighted = np.empty(shape), np.empty(shape)
@@ -124,10 +144,8 @@ def _direction_when_filled(Y: Array, iterate: Iterate) -> Array:
 def direction_from(source: Threaded, iterate: Iterate) -> Array:
     if not len(iterate.gram):
         return -_by_conjugate_gradients(source, iterate)
-    chosen, weights = _gram_changes(iterate)
-    if len(chosen):
-        source.design.add_to_gram(iterate.gram, weights, chosen)
-    return newton_direction(iterate.gram, iterate.gradient, iterate.schedules[0])
+    source.update_gram(iterate)
+    return newton_direction(source.gram, iterate.gradient, iterate.schedules[0])
 
 
 def _by_conjugate_gradients(source: Threaded, iterate: Iterate) -> Array:
@@ -160,9 +178,8 @@ def _project_when_filled(Y: Array, iterate: Iterate, direction: Array) -> None:
 def project(source: Threaded, iterate: Iterate, direction: Array) -> None:
     """Set the rows' rates."""
     if (active := source.active) is not None:
-        iterate.rows.rates[active] = (source.multiply(direction[1:]) + direction[0]) * iterate.rows.signs[
-            active
-        ]
+        scores = source.design.multiply(direction[1:], active) + direction[0]
+        iterate.rows.rates[active] = scores * iterate.rows.signs[active]
         return
 
     def task(block: Block, span: slice) -> int:
