@@ -10,7 +10,7 @@ from libsvm.svmutil import svm_load_model, svm_predict
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from separatrix import read_table
+from separatrix import fit, read_table
 from separatrix.estimators.methods import estimator_for
 from separatrix.files.export import libsvm
 from separatrix.files.export import onnx as to_onnx
@@ -83,6 +83,20 @@ def test_onnx_agrees_on_a_table_with_gaps_levels_and_dates(method, parameters, c
     assert ("probabilities" in outputs) == hasattr(model.estimator, "predict_proba")
     if "probabilities" in outputs:
         assert_allclose(outputs["probabilities"], model.estimator.predict_proba(X), atol=1e-4)
+
+
+@pytest.mark.parametrize("classes", ["two", "three"])
+@pytest.mark.parametrize("options", [{"l1_ratio": 0.9, "C": 0.2}, {"features": 2}])
+def test_onnx_takes_only_the_columns_that_a_sparse_model_chose(options, classes, tmp_path):
+    frame = pd.DataFrame(NUMBERS, columns=["size", "weight", "noise"]).assign(colour=FRAME["colour"])
+    model = fit("logistic", frame, TARGETS[classes], **options)
+    new = pd.DataFrame(NEW, columns=frame.columns[:3]).assign(colour=np.resize(["red", "blue", "green"], 300))
+    new = new[[name for name in frame if name in model.selected]]
+    assert 0 < new.shape[1] < 4
+    inputs = {name: new[[name]].to_numpy() for name in new} if "colour" in new else {"X": new.to_numpy()}
+    outputs = run_onnx(model, tmp_path / "m.onnx", inputs)
+    assert_array_equal(outputs["prediction"], model.predict(new))
+    assert_allclose(outputs["probabilities"], model.predict_proba(new), atol=1e-9)
 
 
 @pytest.mark.parametrize("X", [SPARSE, NUMBERS / [1, 100, 1] + 1e9])

@@ -205,3 +205,23 @@ def test_refusals_write_nothing(method, options, cause, tmp_path):
     with pytest.raises(ValueError, match=cause):
         sx.export(fitted(customers(2), method), "q.sql", to="sql", **options)
     assert not (tmp_path / "q.sql").exists()
+
+
+@pytest.mark.parametrize(
+    ("method", "n_classes", "options"),
+    [
+        ("logistic", 2, {"l1_ratio": 0.5, "C": 0.03}),
+        ("logistic", 4, {"features": 2}),
+        ("linear-svm", 2, {"features": 1}),
+    ],
+)
+def test_a_sparse_model_reads_only_the_columns_that_it_chose(database, method, n_classes, options):
+    model = sx.fit(method, customers(n_classes), **options)
+    assert 0 < len(model.selected) < 4
+    assert_agrees(database, model, customers(n_classes, seed=1)[list(model.selected)])
+
+
+def test_a_class_with_no_row_in_the_basis_keeps_its_probability(database):
+    model = fitted(customers(4), "svm", kernel="linear", probability=True, n_components=2)
+    assert not model.estimator.n_support_.all()
+    assert_agrees(database, model, customers(4, seed=1))

@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import separatrix as sx
-from separatrix.files.export import libsvm, onnx
 from separatrix.preparation import words
 from separatrix.preparation.model import Model
 from separatrix.preparation.table import as_table
@@ -101,9 +100,9 @@ def test_methods_with_no_penalty_keep_the_most_telling_words(monkeypatch):
 
 def test_exports_say_that_they_cannot_carry_text(tmp_path):
     model = Model.fit(sx.LinearSVC(), as_table(tickets()))
-    for form in onnx, libsvm:
+    for form in "onnx", "libsvm":
         with pytest.raises(ValueError, match=r"can't carry free text.*'note'"):
-            form.write(model, str(tmp_path / "out"))
+            sx.export(model, tmp_path / "m", form)
     assert not list(tmp_path.iterdir())
 
 

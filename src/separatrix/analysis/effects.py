@@ -11,7 +11,7 @@ import polars as pl
 from separatrix.analysis.fitting import Fit, fitted
 from separatrix.analysis.margins import marginal_effects
 from separatrix.analysis.report import Effects
-from separatrix.analysis.study import Question, Study, study_of
+from separatrix.analysis.study import Study, study_of
 from separatrix.analysis.term_tests import term_tests
 from separatrix.analysis.terms import REFERENCE
 from separatrix.diagnostics.summary import INTERCEPT
@@ -65,13 +65,13 @@ def effects(
             "Firth's profile intervals need independent rows of equal weight, so --firth can't go with "
             "--group or --weights. It can with --counts."
         )
-    notes, question = Notes(), Question(formula, positive, reference or {}, group, weights, counts)
-    study = study_of(*_read(data, options, notes), question, notes)
+    notes, text = Notes(), "." if formula is None else formula
+    roles = {"group": group, "weights": weights, "counts": counts}
+    study = study_of(*_read(data, options, notes), notes, text, positive, reference, roles)
     with threads.limit(n_jobs), Monitor("effects") as monitor:
         fit = fitted(study, is_firth=firth, level=level, monitor=monitor)
         tests, margins = term_tests(fit, study, monitor), marginal_effects(fit, study, level)
     inference, totals = fit.inference, np.bincount(study.labels, study.counts).astype(int).tolist()
-    has_aic = fit.df is None and inference.separation is None and inference.n_parameters is not None
     return Effects(
         coefficients=_frame(_coefficients(fit, study, tests), study),
         tests=_frame(tests, study),
@@ -87,7 +87,7 @@ def effects(
         clusters=None if study.clusters is None else study.clusters.count,
         level=level,
         log_likelihood=float(inference.log_likelihood) if study.weights is None else None,
-        aic=float(2 * ((inference.n_parameters or 0) - inference.log_likelihood)) if has_aic else None,
+        aic=inference.aic if fit.df is None else None,
         convergence=fit.convergence,
         notes=(*study.notes, *fit.notes, *_gaps(fit, tests, margins)),
     )
@@ -111,10 +111,6 @@ def _read(data: Any, options: dict[str, Any], notes: Notes) -> tuple[Sheet, Choi
 def _choices_of(table: Table) -> Choices:
     """Those that read the table's cells as they were read before."""
     schema = table.schema
-    kinds: Any = {
-        kind: [column.name for column in schema.columns if column.kind == kind]
-        for kind in ("number", "category")
-    }
     return Choices(
         target=schema.target,
         drop=[name for name, reason in table.left_out.items() if reason == "as asked"],
@@ -122,7 +118,8 @@ def _choices_of(table: Table) -> Choices:
         decimal=schema.decimal or None,
         dates=next((column.spelling for column in schema.columns if column.kind == "date"), "") or None,
         exact=schema.exact,
-        **kinds,
+        number=[column.name for column in schema.columns if column.kind == "number"],
+        category=[column.name for column in schema.columns if column.kind == "category"],
     )
 
 
@@ -145,9 +142,8 @@ def _coefficients(fit: Fit, study: Study, tests: list[dict[str, Any]]) -> list[d
     records = []
     for c, label in enumerate(study.classes[1:]):
         for name, place, tally, term_p_value in lines:
-            coef, error, p_value, *ends = (
-                (0, *[np.nan] * 4) if place == REFERENCE else fit.figures[:, c, place]
-            )
+            figures = (0, *[np.nan] * 4) if place == REFERENCE else fit.figures[:, c, place]
+            coef, error, p_value, *ends = figures
             with np.errstate(over="ignore"):
                 ratio, low, high = np.exp([coef, *ends]).tolist()
             records.append(

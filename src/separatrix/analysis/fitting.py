@@ -51,11 +51,8 @@ class Fit:
 def fitted(study: Study, *, is_firth: bool, level: float, monitor: Monitor) -> Fit:
     names, m = column_names(study.terms), len(study.classes) - 1
     _check_size(study, len(names))
-    X, zeros, ones = (
-        model_matrix(study.terms, study.values, study.rows),
-        np.zeros(len(names)),
-        np.ones(len(names)),
-    )
+    X = model_matrix(study.terms, study.values, study.rows)
+    zeros, ones = np.zeros(len(names)), np.ones(len(names))
     weights = study.counts
     if study.weights is not None:
         weights = weights * (study.weights / np.average(study.weights, weights=weights))
@@ -92,9 +89,7 @@ def fitted(study: Study, *, is_firth: bool, level: float, monitor: Monitor) -> F
     if df is not None:
         figures[1] = np.where(is_thin, np.nan, figures[1])
         figures[2:] = wald(figures[0], figures[1], level, df)
-    convergence = solution.convergence
-    if inference.separation is not None:
-        convergence = replace(convergence, status="separated", advice="No finite maximum exists.")
+    convergence = inference.ending(solution.convergence)
     planes = planes if m == 1 else planes[1:] - planes[0]
     fit = Fit(X, solution, inference, convergence, planes, figures, to_terms, df, is_firth, [])
     return replace(fit, notes=_notes(fit, study, [INTERCEPT, *names]))
@@ -103,15 +98,8 @@ def fitted(study: Study, *, is_firth: bool, level: float, monitor: Monitor) -> F
 def solved(
     X: Rows, study: Study, weights: Array, monitor: Monitor, *, is_firth: bool = False
 ) -> logistic.Solution:
-    return logistic.solve(
-        X,
-        study.labels,
-        weights,
-        Penalty.of(np.inf),
-        firth=is_firth,
-        has_intercept=study.has_intercept,
-        monitor=monitor,
-    )
+    problem = X, study.labels, weights, Penalty.of(np.inf)
+    return logistic.solve(*problem, firth=is_firth, has_intercept=study.has_intercept, monitor=monitor)
 
 
 def wald(estimate: Array, error: Array, level: float, df: float | None) -> tuple[Array, Array, Array]:

@@ -92,10 +92,8 @@ class Formula:
             if is_power and before not in (")", "."):  # As a term it is crossed with itself, to no effect.
                 power = self._restored(f"{before}**{after}")
                 raise ValueError(f"For the power {power}, write I({power}) in the formula.")
-            if (
-                max(3**n_crossed, max(2, n_factors) ** min(int(after), 99) if is_power else 0)
-                > _MOST_PRODUCTS
-            ):
+            n_in_power = max(2, n_factors) ** min(int(after), 99) if is_power else 0
+            if max(3**n_crossed, n_in_power) > _MOST_PRODUCTS:
                 raise ValueError("The formula has too many interactions. List those that you need.")
 
     def _factor(self, text: str) -> Factor:

@@ -77,12 +77,9 @@ def marginal_effects(fit: Fit, study: Study, level: float) -> list[dict[str, Any
         lacks_estimate, lacks_error = (np.isnan(each[:, 1:][:, columns]).any() for each in fit.figures[:2])
         estimate = np.where(lacks_estimate | ~np.isfinite(estimate), np.nan, estimate)
         error = np.where(lacks_error | np.isnan(estimate), np.nan, error)
-        for label, *figures in zip(
-            classes, estimate, error, *wald(estimate, error, level, fit.df), strict=True
-        ):
-            named = zip(
-                ("effect", "standard_error", "p_value", "low", "high"), map(float, figures), strict=True
-            )
+        figures = np.transpose([estimate, error, *wald(estimate, error, level, fit.df)]).tolist()
+        for label, own in zip(classes, figures, strict=True):
+            named = zip(("effect", "standard_error", "p_value", "low", "high"), own, strict=True)
             records.append({"class": label, "term": name, "change": change, **dict(named)})
     return sorted(records, key=lambda record: classes.index(record["class"]))
 

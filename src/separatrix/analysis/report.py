@@ -57,11 +57,8 @@ class Effects:
 
     def write(self, path: Source) -> None:
         """As CSV, which holds the coefficients alone, or as Markdown or xlsx, by the name's ending."""
-        tables = {
-            "Odds ratios": self.coefficients,
-            "Tests": self.tests,
-            "Marginal effects": self.marginal_effects,
-        }
+        tables = {"Odds ratios": self.coefficients, "Tests": self.tests}
+        tables["Marginal effects"] = self.marginal_effects
         write_tables(path, tables, [*self._heading(), *self._ending()])
 
     def _heading(self) -> list[str]:
@@ -81,13 +78,12 @@ class Effects:
         start, p = f"{100 * self.level:g}% from", {"p_value": "p"}
         odds = {"rows": "rows", "events": "events", "odds_ratio": "odds ratio", "odds_ratio_low": start}
         odds |= {"odds_ratio_high": "to", **p, "coefficient": "coefficient", "standard_error": "std. error"}
+        tests = {"statistic": "statistic", "df": "df", **p}
         margins = {"change": "", "effect": "effect", "low": start, "high": "to", **p}
         blocks = [
             self._heading(),
             *_blocks(self.coefficients, "Odds ratios", odds),
-            *_blocks(
-                self.tests, f"Tests ({self.tests['test'][0]})", {"statistic": "statistic", "df": "df", **p}
-            ),
+            *_blocks(self.tests, f"Tests ({self.tests['test'][0]})", tests),
             *_blocks(self.marginal_effects, "Average change in probability", margins),
             self._ending(),
         ]

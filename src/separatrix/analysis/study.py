@@ -1,32 +1,47 @@
 """The rows that a model of effects is fitted to: complete, with their outcome, weights and clusters."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from separatrix.analysis.clusters import Clusters, found_clusters, named_clusters
 from separatrix.analysis.formula import Formula
 from separatrix.analysis.terms import Levels, Term, coded
 from separatrix.matrix.types import Array
+from separatrix.preparation.columns import IDENTIFIER_NAME
+from separatrix.preparation.copies import unexplained_copies
+from separatrix.preparation.identifiers import group_codes, groups_in
 from separatrix.preparation.levels import key
 from separatrix.preparation.notes import Notes, counted, listed, quoted
 from separatrix.preparation.roles import position_of, sizes_in
 from separatrix.preparation.sheet import Sheet, find_column
 from separatrix.preparation.table import Choices, Table, interpret, target_of
 
+_FEWEST_VALUES = 10  # With fewer, a column such as sex_id is a category.
+
 
 @dataclass(frozen=True)
-class Question:
-    """What the user asked of a table. `effects` explains each field."""
+class Clusters:
+    """Rows that are not independent, such as one patient's. `codes` is -1 where the column has no value."""
 
-    formula: str | None = None
-    positive: Any = None
-    reference: Mapping[str, Any] = field(default_factory=dict)
-    group: str | bool | None = None
-    weights: str | None = None
-    counts: str | None = None
+    name: str
+    codes: Array
+
+    @property
+    def count(self) -> int:
+        return int(self.codes.max()) + 1
+
+    def among(self, rows: Any) -> "Clusters":
+        """Numbered from 0 with no gaps. A row with no value is a cluster of its own."""
+        codes = self.codes[rows].copy()
+        codes[codes < 0] = self.count + np.arange(np.count_nonzero(codes < 0))
+        return Clusters(self.name, ((np.bincount(codes) > 0).cumsum() - 1)[codes])
+
+    def lie_within(self, others: "Clusters") -> bool:
+        homes = np.empty(self.count, np.intp)
+        homes[self.codes] = others.codes
+        return np.array_equal(homes[self.codes], others.codes)
 
 
 @dataclass(frozen=True)
@@ -59,15 +74,21 @@ class Study:
     notes: list[str]
 
 
-def study_of(sheet: Sheet, choices: Choices, question: Question, notes: Notes) -> Study:
+def study_of(
+    sheet: Sheet,
+    choices: Choices,
+    notes: Notes,
+    text: str,
+    positive: Any,
+    reference: Any,
+    given: dict[str, Any],
+) -> Study:
+    """`given` has the "group", "weights" and "counts". `effects` explains these, and the other arguments."""
     if sheet.matrix is not None:
         raise ValueError("Effects need a table with named columns, which a LIBSVM file is not.")
     names = sheet.cells.columns
-    formula = Formula.of("." if question.formula is None else question.formula, names)
-    given = {"group": question.group, "weights": question.weights, "counts": question.counts}
-    roles = {
-        role: find_column(name, names) for role, name in given.items() if not isinstance(name, bool | None)
-    }
+    formula = Formula.of(text, names)
+    roles = {role: find_column(x, names) for role, x in given.items() if not isinstance(x, bool | None)}
     table = _read(sheet, choices, formula, list(roles.values()), notes)
     kinds = {column.name: column for column in table.schema.columns}
     has_intercept, factors = formula.terms([name for name in kinds if name not in roles.values()])
@@ -77,19 +98,22 @@ def study_of(sheet: Sheet, choices: Choices, question: Question, notes: Notes) -
     remarks = _relevant(table, used, list(roles.values()), formula.has_dot)
 
     sizes = {role: sizes_in(table, roles[role], role) for role in ("weights", "counts") if role in roles}
-    clusters = named_clusters(table, roles["group"]) if "group" in roles else None
+    clusters = None
+    if (group := roles.get("group")) is not None:
+        cells = sheet.cells[group].gather(table.positions)
+        clusters = Clusters(group, group_codes(cells, table.schema.missing, table.schema.exact))
     is_kept, left_out = _complete(table, values, {roles[role]: x for role, x in sizes.items()}, clusters)
     kept: Any = slice(None) if is_kept.all() else np.flatnonzero(is_kept)
     if clusters is not None:
         clusters = clusters.among(kept)
-    elif question.group is not False:
-        clusters = found_clusters(table, used, kept, remarks, seeks_copies=not sizes)
+    elif given["group"] is not False:
+        clusters = _found_clusters(table, used, kept, remarks, seeks_copies=not sizes)
     values = {name: values[name][kept] for name in used}
     counts = sizes["counts"][kept] if "counts" in sizes else np.ones(np.count_nonzero(is_kept))
 
-    references = {find_column(name, names): level for name, level in question.reference.items()}
+    references = {find_column(name, names): level for name, level in (reference or {}).items()}
     outcome, levels = table.schema.target, {}
-    classes, labels = _outcome(table, kept, counts, question.positive, references.pop(outcome, None), remarks)
+    classes, labels = _outcome(table, kept, counts, positive, references.pop(outcome, None), remarks)
     for name in (name for name in used if kinds[name].kind == "category"):
         present, values[name] = _present(kinds[name].levels, values[name].astype(np.intp), name, remarks)
         levels[name] = Levels(tuple(present), _position(references.pop(name, present[0]), present, name))
@@ -226,3 +250,31 @@ def _outcome(
         first = max(order, key=totals.__getitem__) if len(classes) == 2 else order[0]
     order.sort(key=lambda k: k != first)
     return [classes[k] for k in order], np.argsort(order)[labels]
+
+
+def _found_clusters(
+    table: Table, used: list[str], rows: Any, notes: list[str], *, seeks_copies: bool
+) -> Clusters | None:
+    """By the recurring identifier in which the others nest, or else by copies that chance can't explain."""
+    assert table.sheet is not None
+    identifiers = dict(table.identifiers)
+    for name in (column.name for column in table.schema.columns):
+        if name not in used and IDENTIFIER_NAME.search(name):
+            codes = groups_in(table.sheet.cells[name], table.labels, table.schema.missing)
+            if codes is not None and codes.max() + 1 >= _FEWEST_VALUES:
+                identifiers[name] = codes
+    found = [Clusters(name, codes).among(rows) for name, codes in identifiers.items()]
+    undo = "If they are independent, give --no-group."
+    if found := [each for each in found if each.count < len(each.codes)]:
+        widest = min(found, key=lambda each: each.count)
+        if not all(each.lie_within(widest) for each in found):
+            raise ValueError(
+                f"The identifiers {listed(quoted(each.name) for each in found)} recur, and cut across each "
+                "other. Name the one whose rows belong together with --group, or give --no-group."
+            )
+        notes.append(f"Took the rows that share a value of {quoted(widest.name)} as a cluster. {undo}")
+        return widest
+    if seeks_copies and (firsts := unexplained_copies(table.X[rows], table.labels[rows])) is not None:
+        notes.append(f"Took the copies of a row as a cluster, since chance can't explain so many. {undo}")
+        return Clusters("copies of a row", firsts).among(slice(None))
+    return None

@@ -16,7 +16,7 @@ from scipy.special import chdtrc, fdtrc
 from separatrix.analysis.fitting import Fit, solved
 from separatrix.analysis.study import Study
 from separatrix.diagnostics.profiles import surface_of
-from separatrix.diagnostics.separation import NEGLIGIBLE
+from separatrix.diagnostics.separation import NEGLIGIBLE, log_odds_of
 from separatrix.matrix.types import Array
 from separatrix.solvers.logistic.firth import Penalised
 from separatrix.solvers.logistic.profile import fall_at_zero
@@ -45,20 +45,13 @@ def term_tests(fit: Fit, study: Study, monitor: Monitor) -> list[dict[str, Any]]
             else:  # Hotelling's scaling, since the covariance is itself estimated from so many clusters.
                 statistic *= (fit.df - df + 1) / (fit.df * df)
                 p_value = fdtrc(df, fit.df - df + 1, statistic)
-        return {
-            "term": label,
-            "test": name,
-            "statistic": float(statistic),
-            "df": df,
-            "p_value": float(p_value),
-        }
+        figures = {"statistic": float(statistic), "df": df, "p_value": float(p_value)}
+        return {"term": label, "test": name} | figures
 
-    records, sets = [], [set(term.factors) for term in study.terms]
-    for term, own in zip(study.terms, sets, strict=True):
-        monitor.stage = f"testing {term.label}"
-        above = [
-            j for other, its in zip(study.terms, sets, strict=True) if own < its for j in other.own_columns
-        ]
+    records = []
+    for term in study.terms:
+        monitor.stage, own = f"testing {term.label}", set(term.factors)
+        above = [j for other in study.terms if own < set(other.factors) for j in other.own_columns]
         records.append(record(term.label, tuple(term.own_columns), tuple(above)))
     return [*records, record(MODEL, tuple(range(fit.X.shape[1])), ())]
 
@@ -74,8 +67,7 @@ def _contrasts(fit: Fit, columns: Columns) -> Array:
 
 
 def _wald(fit: Fit) -> Callable[[Columns], float]:
-    theta, covariance = fit.solution.point.theta, fit.inference.covariance
-    estimate = (theta if theta.shape[1] == 1 else theta[:, 1:] - theta[:, :1]).T.ravel()
+    estimate, covariance = log_odds_of(fit.solution.point.theta), fit.inference.covariance
     lacks_estimate, is_withheld = np.isnan(fit.figures[:2, :, 1:])
     if fit.inference.separation is None:  # What collinear columns do determine can still be tested.
         is_withheld &= ~lacks_estimate

@@ -8,12 +8,22 @@ from typing import Annotated, Any
 from typer import Option
 
 import separatrix
-from separatrix.cli.options import Data, Form, Json, Meaning, ModelOptions, Scale, Scheduler, on_device
+from separatrix.cli.options import (
+    AimOptions,
+    Data,
+    Form,
+    Json,
+    Meaning,
+    ModelOptions,
+    RoleOptions,
+    Scale,
+    Scheduler,
+    on_device,
+)
 from separatrix.cli.running import check_output
 from separatrix.cli.spelling import respelt
 from separatrix.cli.startup import announce_compilation
 from separatrix.cli.text import confusion_lines, note, show, show_json
-from separatrix.cli.validating import AimOptions, RoleOptions
 from separatrix.estimators.methods import checked_method, estimator_for
 
 _FIGURES = "score", "score_error", "accuracy", "standard_error", "balanced_accuracy", "auc", "seconds"
@@ -47,7 +57,7 @@ def compare(
     Filling, encoding, scaling and tuning are all learnt inside each fold.
     """
     from separatrix.cli.cluster import running_on
-    from separatrix.cli.reading import read_meanwhile, table_lines, table_report
+    from separatrix.cli.reading import read_meanwhile, source_name, table_lines, table_report
     from separatrix.files.tables.read import read_folds, read_test_set
 
     names = [checked_method(name) for each in methods or [] for name in each.split(",")] or None
@@ -65,15 +75,10 @@ def compare(
     tested = None if test is None else read_test_set(test, table, **form.given())
     plan = int(folds) if folds.lstrip("-").isdecimal() else read_folds(folds, table)
     announce_compilation()
-    options: dict[str, Any] = {
-        "scale": scale,
-        "seed": seed,
-        "n_jobs": n_jobs,
-        "verbose": bool(settings.verbose),
-        "parameters": parameters,
-    } | purpose.given()
+    options = {"scale": scale, "seed": seed, "n_jobs": n_jobs, "verbose": bool(settings.verbose)}
+    options |= {"methods": names, "folds": plan, "repeats": repeats, "test": tested} | purpose.given()
     with nullcontext() if scheduler is None else running_on(scheduler):
-        comparison = run(table, methods=names, folds=plan, repeats=repeats, test=tested, **options)
+        comparison = run(table, parameters=parameters, **options)
     failures = {name: respelt(why) for name, why in comparison.failures.items()}
     comparison = replace(comparison, failures=failures)
 
@@ -82,7 +87,7 @@ def compare(
     if report is not None:
         from separatrix.plots.report import write_report
 
-        write_report(comparison, table, report, "standard input" if data == "-" else os.path.basename(data))
+        write_report(comparison, table, report, source_name(data))
         note(f"Wrote {report}")
     if output is not None:
         note(f"Saved {comparison.best}, fitted to all the rows, as {output}")
@@ -94,15 +99,11 @@ def compare(
 
 def _as_data(comparison: Any, table: Any) -> dict[str, Any]:
     def described(outcome: Any) -> dict[str, Any]:
-        tuning = outcome.tuning and {"grid": outcome.tuning.grid, "rows": outcome.tuning.n_rows}
-        figures = {name: getattr(outcome, name) for name in (*_FIGURES, *_OF_POSITIVE, *_EVIDENCE)}
-        threshold = outcome.model and outcome.model.threshold
-        return figures | {
-            "parameters": outcome.parameters,
-            "search": tuning,
-            "threshold": threshold,
-            "selected": outcome.selected,
+        found = {
+            name: getattr(outcome, name) for name in (*_FIGURES, *_OF_POSITIVE, *_EVIDENCE, "parameters")
         }
+        found["search"] = outcome.tuning and {"grid": outcome.tuning.grid, "rows": outcome.tuning.n_rows}
+        return found | {"threshold": outcome.model and outcome.model.threshold, "selected": outcome.selected}
 
     return {
         "conclusion": comparison.conclusion,

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Option
 
-from separatrix.cli.options import Data, Form, Jobs, Json, Meaning
+from separatrix.cli.options import Counts, Data, Form, Jobs, Json, Level, Meaning, TablesFile
 from separatrix.cli.running import check_output
 from separatrix.cli.startup import announce_compilation, start_numba
 from separatrix.cli.text import show, show_json
@@ -40,14 +40,12 @@ def effects(
     weights: Annotated[
         str | None, Option(metavar="COL", help="Survey weights, with sandwich errors.")
     ] = None,
-    counts: Annotated[str | None, Option(metavar="COL", help="How many observations each row is.")] = None,
+    counts: Counts = None,
     firth: Annotated[
         bool, Option("--firth", help="Firth's finite estimates, with profile intervals.")
     ] = False,
-    level: Annotated[float, Option(metavar="SHARE", help="The intervals' confidence level.")] = 0.95,
-    output: Annotated[
-        str | None, Option("--output", "-o", metavar="FILE", help="Also write a .csv, .md or .xlsx file.")
-    ] = None,
+    level: Level = 0.95,
+    output: TablesFile = None,
     as_json: Json = False,
     n_jobs: Jobs = None,
     form: Form,

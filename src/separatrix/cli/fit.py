@@ -8,11 +8,20 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from separatrix.cli.options import Files, Form, Json, Meaning, Scale, Scheduler, Settings
+from separatrix.cli.options import (
+    AimOptions,
+    Files,
+    Form,
+    Json,
+    Meaning,
+    RoleOptions,
+    Scale,
+    Scheduler,
+    Settings,
+)
 from separatrix.cli.running import check_output, warn
 from separatrix.cli.startup import announce_compilation
 from separatrix.cli.text import note, show, show_json
-from separatrix.cli.validating import AimOptions, RoleOptions, search_lines
 
 _ROWS_SCORED = 20_000  # Scoring every row of a large table can take as long as the fit.
 
@@ -41,25 +50,25 @@ def fit(
     from separatrix.files.tables.read import split_options
 
     check_output(output, data)
-    scale = settings.scale(scale)
+    scale, large = settings.scale(scale), None
+
+    def asked() -> tuple[Any, Any]:
+        return settings.recipe(), purpose.aim()
+
     with ExitStack() as stack:
         if is_many(data) or scheduler is not None:
             check_outside(output, data)
             recipe, aim = _for_workers(settings, purpose, roles)
-            options = (
-                form.given() | meaning.given() | {"drop": [*(meaning.drop or []), *roles.given().values()]}
-            )
+            dropped = [*(meaning.drop or []), *roles.given().values()]
+            choices = split_options(form.given() | meaning.given() | {"drop": dropped})[1]
             stack.enter_context(running_on(scheduler, settings.n_jobs))
-            large = read_large(data, split_options(options)[1], recipe.estimator, scale)
+            large = read_large(data, choices, recipe.estimator, scale)
             table = large.sample
             note(*table.notes)
         else:
-            large, ((recipe, aim), table) = (
-                None,
-                read_meanwhile(lambda: (settings.recipe(), purpose.aim()), data, form, meaning, roles),
-            )
+            (recipe, aim), table = read_meanwhile(asked, data, form, meaning, roles)
 
-        from separatrix.cli.describing import fit_lines, fit_report
+        from separatrix.cli.describing import fit_lines, fit_report, search_lines
         from separatrix.estimators.record import record_of
         from separatrix.files.models import save
         from separatrix.selection.exact_cost import pointer_to_components
@@ -118,9 +127,8 @@ def _for_workers(settings: Settings, purpose: AimOptions, roles: RoleOptions) ->
             "A grid or --C auto needs its rows in memory. Choose C on one of the files, and give it here."
         )
     estimator.check_distributed()
-    refused = ["weights", "counts", "recall", "miss_cost"] + ["threshold"] * (
-        not hasattr(estimator, "predict_proba")
-    )
+    refused = ["weights", "counts", "recall", "miss_cost"]
+    refused += [] if hasattr(estimator, "predict_proba") else ["threshold"]
     for name in filter((roles.given() | purpose.given()).__contains__, refused):
         raise ValueError(
             f"--{name.replace('_', '-')} needs its rows in memory, so it can't take a folder or a cluster. "

@@ -12,8 +12,7 @@ from separatrix.cli.export import export
 from separatrix.cli.fit import fit
 from separatrix.cli.outlets import Outlets
 from separatrix.cli.predict import predict
-from separatrix.cli.running import command
-from separatrix.cli.sections import SectionedCommand
+from separatrix.cli.running import SectionedCommand, command
 from separatrix.cli.separable import separable
 from separatrix.cli.summary import summary
 from separatrix.cli.trace import trace

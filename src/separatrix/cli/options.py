@@ -32,7 +32,11 @@ Files = Annotated[
 Device = Annotated[
     str | None, Option(metavar="cpu|cuda", help="Where svm and nu-svm work out their kernel. [default: cpu]")
 ]
-Verbose = Annotated[bool | None, Option("--verbose", help="Show progress, even off a terminal.")]
+Level = Annotated[float, Option(metavar="SHARE", help="The intervals' confidence level.")]
+TablesFile = Annotated[
+    str | None, Option("--output", "-o", metavar="FILE", help="Also write a .csv, .md or .xlsx file.")
+]
+Counts = Annotated[str | None, Option(metavar="COL", help="How many observations each row is.")]
 
 
 class OptionGroup:
@@ -124,7 +128,7 @@ class ModelOptions(OptionGroup):
     )
     n_jobs: Jobs = None
     device: Device = None
-    verbose: Verbose = None
+    verbose: Annotated[bool | None, Option("--verbose", help="Show progress, even off a terminal.")] = None
     others: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any other parameter. Repeatable.")
     ] = None
@@ -185,16 +189,16 @@ class Settings(ModelOptions):
 
 def on_device(estimator: Any, device: str | None) -> Any:
     """The estimator, set to run on the CPU unless the user asks for a GPU, whatever it was fitted on."""
-    device = (device or "cpu").lower()
+    device, has_device = (device or "cpu").lower(), "device" in estimator.get_params()
     if device not in ("cpu", "cuda"):
         raise ValueError(f"--device must be cpu or cuda, and not {device!r}.")
     if device == "cuda":
         from separatrix.matrix.kernels import gpu
 
-        if "device" not in estimator.get_params():
+        if not has_device:
             raise ValueError(f"--device cuda is for svm and nu-svm, and this is {method_of(estimator)}.")
         gpu.require()
-    return estimator.set_params(device=device) if "device" in estimator.get_params() else estimator
+    return estimator.set_params(device=device) if has_device else estimator
 
 
 def _values(text: str) -> Any:
@@ -225,3 +229,40 @@ def _value(text: str) -> Any:
         except ValueError:
             continue
     return words.get(text.lower(), text)
+
+
+@dataclass(frozen=True)
+class RoleOptions(OptionGroup):
+    """Columns that are not learnt from. These are `read_table`'s options."""
+
+    group: Annotated[str | None, Option(metavar="COL", help="Rows that share this stay in one fold.")] = None
+    time: Annotated[
+        str | None, Option(metavar="COL", help="Validate only on rows later than those trained on.")
+    ] = None
+    weights: Annotated[str | None, Option(metavar="COL", help="How much each row matters.")] = None
+    counts: Counts = None
+
+
+@dataclass(frozen=True)
+class AimOptions(OptionGroup):
+    """The class that matters, and how to judge and predict it. These are `compare`'s options."""
+
+    positive: Annotated[
+        str | None, Option(metavar="LABEL", help="The class that matters. [default: the rarer of two]")
+    ] = None
+    metric: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Tune and rank by accuracy, balanced, auc, pr-auc, log-loss or f1."),
+    ] = None
+    threshold: Annotated[
+        float | None, Option(metavar="P", help="Predict that class where its probability is above P.")
+    ] = None
+    recall: Annotated[float | None, Option(metavar="R", help="Or so as to find this share of it.")] = None
+    miss_cost: Annotated[
+        float | None, Option(metavar="K", help="Or at least cost, where a miss costs K false alarms.")
+    ] = None
+
+    def aim(self) -> Any:
+        from separatrix.selection.goals import Aim, Goal
+
+        return Aim(self.positive, self.metric, Goal(self.threshold, self.recall, self.miss_cost))

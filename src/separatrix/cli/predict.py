@@ -52,8 +52,7 @@ def predict(
     from separatrix.selection.evaluation import never_predicted, unpredicted
 
     output = None if output == "-" else output
-    if output is not None:
-        check_output(output, model_file, data)
+    check_output(output, model_file, data)
     if output is not None and is_many(data):
         check_outside(output, data)
     model = load_model(model_file)
@@ -86,10 +85,8 @@ def predict(
                 write_csv(block, stream, has_header=number == 0)
             stream.flush()
     confusion = tally.evaluation.confusion
-    notes = [
-        *tally.notes,
-        *never_predicted("On these rows the model", unpredicted(model.classes_, confusion), model),
-    ]
+    lost = unpredicted(model.classes_, confusion)
+    notes = [*tally.notes, *never_predicted("On these rows the model", lost, model)]
     note(*notes)
     report |= {"rows": tally.n_rows, "classes": classes, "notes": notes}
     lines = [] if output is None else [f"Wrote {tally.n_rows:,} predictions to {output}"]

@@ -1,5 +1,6 @@
 """Reading the table for a command, and saying what was read."""
 
+import os
 import sys
 from collections import Counter
 from collections.abc import Callable
@@ -39,11 +40,14 @@ def read_meanwhile(
         spare.cancel()
     result = running.result()
     sys.setswitchinterval(5e-3)
-    filled = Notes()
-    report_filled(table.X, table.schema, filled)
+    report_filled(table.X, table.schema, filled := Notes())
     table = replace(table, notes=(*table.notes, *filled), sheet=table.sheet if keep_cells else None)
     note(*table.notes)
     return result, table
+
+
+def source_name(data: str) -> str:
+    return "standard input" if data == "-" else os.path.basename(data)
 
 
 def table_report(table: Table) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What surrounds every command: shared options, errors and warnings as plain lines, and a safe output."""
+"""What surrounds every command: shared options, help by section, plain errors, and a safe output."""
 
 import inspect
 import os
@@ -7,23 +7,26 @@ import sys
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import is_dataclass
+from dataclasses import fields, is_dataclass
 from functools import wraps
 from typing import Any, NoReturn
 
 import typer
+from typer.core import TyperCommand
 
+from separatrix.cli.options import AimOptions, Form, Meaning, RoleOptions, Settings
 from separatrix.cli.outlets import CLOSED_PIPE
 from separatrix.cli.spelling import respelt
 from separatrix.cli.text import note
+
+_MAIN = "Options"
+_OF_VALIDATION = "folds", "repeats", "test", "no_group"
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
     """A parameter whose type is a dataclass stands for that class's fields, so commands can share options."""
     parameters = inspect.signature(function).parameters
-    groups: dict[str, Any] = {
-        name: each.annotation for name, each in parameters.items() if is_dataclass(each.annotation)
-    }
+    groups: Any = {name: p.annotation for name, p in parameters.items() if is_dataclass(p.annotation)}
     members = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @wraps(function)
@@ -67,8 +70,10 @@ def _fail(message: str) -> NoReturn:
     raise typer.Exit(1)
 
 
-def check_output(path: str, *inputs: str) -> None:
+def check_output(path: str | None, *inputs: str) -> None:
     """Refuse now what would otherwise fail, or destroy an input, after all the work."""
+    if path is None:
+        return
     if os.path.isdir(path) or not path:
         raise ValueError(f"{path or '.'} is a folder. Give -o the name of a file.")
     for source in inputs:
@@ -82,3 +87,35 @@ def check_output(path: str, *inputs: str) -> None:
     if (os.path.isfile(path) or not os.path.exists(path)) and not os.access(folder, os.W_OK):
         fault = "is read-only" if os.path.isdir(folder) else "does not exist"
         raise ValueError(f"{path} can't be written: its folder {fault}.")
+
+
+def _names(*groups: Any) -> list[str]:
+    return [field.name for group in groups for field in fields(group)]
+
+
+# An option goes in the last section that names its parameter, and in the first if none does.
+_SECTIONS = {
+    _MAIN: [],
+    "The class that matters": _names(AimOptions),
+    "Validation, and columns that are not learnt from": [*_OF_VALIDATION, *_names(RoleOptions)],
+    "The method's settings": ["scale", *_names(Settings)],
+    "What the columns mean": _names(Meaning),
+    "How the file is written (found out by default)": _names(Form),
+    "Running": ["n_jobs", "device", "scheduler", "max_time", "seed", "verbose"],
+}
+_TITLES = {name: title for title, names in _SECTIONS.items() for name in names}
+_TITLES |= {"method": _MAIN, "target": _MAIN}
+
+
+class SectionedCommand(TyperCommand):
+    """`--help` in sections by purpose, with the few options that a first run needs at the top."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        records: dict[str, list[Any]] = {title: [] for title in ("Arguments", *_SECTIONS)}
+        for parameter in self.get_params(ctx):
+            title = _TITLES.get(parameter.name or "", _MAIN)
+            if (record := parameter.get_help_record(ctx)) is not None:
+                records["Arguments" if parameter.param_type_name == "argument" else title].append(record)
+        for title in filter(records.get, records):
+            with formatter.section(title):
+                formatter.write_dl(records[title])

@@ -68,11 +68,8 @@ def announce_compilation() -> None:
             if not self.has_spoken:
                 self.has_spoken = True
                 is_kept = started.data["dispatcher"].stats.cache_path is not None
-                later = (
-                    "Later runs reuse the result."
-                    if is_kept
-                    else "To keep the result, set NUMBA_CACHE_DIR to a folder that you can write to."
-                )
+                advice = "To keep the result, set NUMBA_CACHE_DIR to a folder that you can write to."
+                later = "Later runs reuse the result." if is_kept else advice
                 note(f"Compiling for this machine, which takes some seconds. {later}")
 
         def on_end(self, _: Any) -> None: ...

@@ -1,10 +1,8 @@
 """separatrix summary"""
 
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Option
-
-from separatrix.cli.options import Json, ModelFile
+from separatrix.cli.options import Json, Level, ModelFile, TablesFile
 from separatrix.cli.running import check_output
 from separatrix.cli.startup import load_model
 from separatrix.cli.text import show, show_json
@@ -13,10 +11,8 @@ from separatrix.cli.text import show, show_json
 def summary(
     *,
     model_file: ModelFile,
-    level: Annotated[float, Option(metavar="SHARE", help="The intervals' confidence level.")] = 0.95,
-    output: Annotated[
-        str | None, Option("--output", "-o", metavar="FILE", help="Also write a .csv, .md or .xlsx file.")
-    ] = None,
+    level: Level = 0.95,
+    output: TablesFile = None,
     as_json: Json = False,
 ) -> None:
     """Describe a model in the table's own units and column names.
@@ -24,8 +20,7 @@ def summary(
     Logistic models give standard errors, p-values, intervals and odds ratios. The others give what they
     have: weights, margin, support vectors, Fisher's canonical analysis and convergence.
     """
-    if output is not None:
-        check_output(output, model_file)
+    check_output(output, model_file)
     model = load_model(model_file)
 
     from separatrix.cli.describing import summary_lines, summary_report
@@ -41,8 +36,7 @@ def summary(
 def _write(report: dict[str, Any], path: str) -> None:
     import polars as pl
 
-    from separatrix.cli.describing import fit_lines
-    from separatrix.cli.summary_tables import coefficient_table, other_tables
+    from separatrix.cli.describing import coefficient_table, fit_lines, other_tables
     from separatrix.files.result_tables import write_tables
 
     if not (tables := coefficient_table(report) | other_tables(report)):

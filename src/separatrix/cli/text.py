@@ -12,14 +12,7 @@ from separatrix.text import aligned, inert
 MOST_CLASSES_SHOWN = 30
 MOST_ROWS_SHOWN = 100
 
-_TITLES = {
-    "precision": "precision",
-    "recall": "recall",
-    "f1": "F1",
-    "auc": "AUC",
-    "pr_auc": "PR-AUC",
-    "brier": "Brier",
-}
+_TITLES = {"f1": "F1", "auc": "AUC", "pr_auc": "PR-AUC", "brier": "Brier"}
 
 
 def note(*lines: str) -> None:
@@ -62,9 +55,9 @@ def evaluation_lines(report: dict[str, Any]) -> list[str]:
     by_class = report.get("by_class") or {report["positive"]: report}
     if len(by_class) > MOST_CLASSES_SHOWN:
         return ["--json gives each class's precision and recall."]
-    titles = {name: title for name, title in _TITLES.items() if name in next(iter(by_class.values()))}
-    rows = [[label, *(_figure(own[name]) for name in titles)] for label, own in by_class.items()]
-    lines = aligned([["class", *titles.values()], *rows])
+    known = [name for name in ("precision", "recall", *_TITLES) if name in next(iter(by_class.values()))]
+    rows = [[label, *(_figure(own[name]) for name in known)] for label, own in by_class.items()]
+    lines = aligned([["class", *(_TITLES.get(name, name) for name in known)], *rows])
     if "log_loss" in report:
         lines.append(f"Log loss: {report['log_loss']:.4f}")
     if "calibration" in report:

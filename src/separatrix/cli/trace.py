@@ -1,16 +1,14 @@
 """separatrix trace"""
 
-import os
 from typing import Annotated
 
 from typer import Option
 
-from separatrix.cli.options import Data, Form, Meaning, Scale, Settings
+from separatrix.cli.options import Data, Form, Meaning, RoleOptions, Scale, Settings
 from separatrix.cli.running import check_output
 from separatrix.cli.spelling import respelt
 from separatrix.cli.startup import announce_compilation
 from separatrix.cli.text import note, show
-from separatrix.cli.validating import RoleOptions, search_lines
 
 
 def trace(
@@ -30,25 +28,24 @@ def trace(
 
     It shows the boundary moving, the rows being corrected and the criterion, and works offline.
     """
-    from separatrix.cli.reading import read_meanwhile
+    from separatrix.cli.reading import read_meanwhile, source_name
 
     check_output(output, data)
     scale = settings.scale(scale)
     recipe, table = read_meanwhile(settings.recipe, data, form, meaning, roles)
 
-    from separatrix.plots.narration import steps_sentence
-    from separatrix.plots.stepping import rows_to_trace, write_trace
+    from separatrix.cli.describing import search_lines
+    from separatrix.plots.stepping import rows_to_trace, steps_sentence, write_trace
     from separatrix.selection.fitting import settle
     from separatrix.selection.goals import Aim
 
     announce_compilation()
-    source = "standard input" if data == "-" else os.path.basename(data)
-    estimator, choice = recipe.estimator, None
+    source, choice = source_name(data), None
     if recipe.is_searched or recipe.features:
         part = table.take(rows_to_trace(table, pair)).without_empty_classes()
         choice = settle(recipe, part, Aim(), scale, settings.seed)[0]
     note(*([] if choice is None else [*choice.notes, *choice.edges]))
-    model = write_trace(estimator, table, output, source, pair=pair, scale=scale, reword=respelt)
+    model = write_trace(recipe.estimator, table, output, source, pair=pair, scale=scale, reword=respelt)
     first, second = model.classes_
     if pair is None and not ((table.y == first) | (table.y == second)).all():
         note("Took the two large classes whose means are nearest. To choose others, give --pair A B")

@@ -58,10 +58,7 @@ def canonical_of(within: TallWithin, rule: Discriminant, weights: Array, weighs_
     offsets = within.basis.covectors(within.offsets) if within.basis else within.offsets
     covariances = (offsets.T * (counts / within.total)) @ (within.offsets @ rule.directions) / rule.ratios
     loadings = covariances / np.where(deviations > 0, deviations, np.inf)[:, None]
-    are_counts = (
-        not weighs_classes and (counts == np.rint(counts)).all() and (weights == np.rint(weights)).all()
-    )
-    withheld = "" if are_counts else "The weights are not counts of rows."
-    return Canonical(
-        rule.ratios, loadings, float(within.total), within.rank, int((counts > 0).sum()), withheld
-    )
+    are_whole = (counts == np.rint(counts)).all() and (weights == np.rint(weights)).all()
+    withheld = "" if are_whole and not weighs_classes else "The weights are not counts of rows."
+    n_classes = int(np.count_nonzero(counts))
+    return Canonical(rule.ratios, loadings, float(within.total), within.rank, n_classes, withheld)

@@ -17,12 +17,14 @@ from separatrix.solvers.logistic.hessian import information
 from separatrix.solvers.logistic.problem import Likelihood, Point
 from separatrix.solvers.logistic.solve import Solution
 from separatrix.solvers.monitor import Monitor
+from separatrix.solvers.result import Convergence
 
 SEARCHED = "C was chosen on these same rows, which tests don't allow for. Fit with C=inf to have them."
 SELECTED = (
     "The L1 penalty chose the columns on these same rows, and shrinks their coefficients. "
     "To have them, fit those columns to other rows with C=inf."
 )
+_SHRUNK = "The penalty shrinks the coefficients towards 0. Fit with C=inf to have them."
 _BLURRED = "Rows with huge values in several columns drown the others in the information matrix."
 FRACTIONAL = (
     "Some sample weights are not whole numbers, so they are not counts of rows. "
@@ -61,6 +63,18 @@ class Inference:
     is_weighted: bool = False
     is_checked: bool = False
     mixing: Array | None = None
+
+    @property
+    def aic(self) -> float | None:
+        if self.n_parameters is None or self.separation is not None:
+            return None
+        return float(2 * (self.n_parameters - self.log_likelihood))
+
+    def ending(self, convergence: Convergence) -> Convergence:
+        """The solver's report, unless there was no maximum to converge to."""
+        if self.separation is None:
+            return convergence
+        return replace(convergence, status="separated", advice="No finite maximum exists.")
 
     def terms(self, centre: Array, scale: Array) -> Array:
         """Each term in the units of x, if X was (x - centre) / scale, as a mix of a plane's coefficients."""
@@ -112,7 +126,6 @@ def _unscaling(centre: Array, scale: Array) -> Array:
 
 def withhold(estimator: Any, reason: str, *, keeps_aic: bool = False) -> None:
     """Add a reason to withhold a fitted estimator's tests, if it could have any."""
-    estimator = getattr(estimator, "best_estimator_", estimator)
     if (canonical := vars(estimator).get("canonical_")) is not None:
         estimator.canonical_ = replace(canonical, withheld=f"{canonical.withheld} {reason}".strip())
     inference = getattr(estimator, "inference_", None)
@@ -146,9 +159,7 @@ def infer(solution: Solution, *, is_firth: bool, has_class_weights: bool) -> Inf
     design, m = likelihood.design, likelihood.n_classes - 1
     basics = -point.loss, float(likelihood.totals.sum())
     if likelihood.is_penalised:
-        return Inference(
-            *basics, "The penalty shrinks the coefficients towards 0. Fit with C=inf to have them."
-        )
+        return Inference(*basics, _SHRUNK)
     if not solution.convergence.converged:
         return Inference(*basics, "The fit did not converge.")
     if is_firth and null is not None:
@@ -159,9 +170,8 @@ def infer(solution: Solution, *, is_firth: bool, has_class_weights: bool) -> Inf
     else:
         found, undetermined = separations.find(likelihood, point, null)
     if null is None or undetermined is None:
-        return Inference(
-            *basics, f"The model has over {LARGEST_FACTORISED:,} coefficients.", separation=found
-        )
+        reason = f"The model has over {LARGEST_FACTORISED:,} coefficients."
+        return Inference(*basics, reason, separation=found)
     repeated = np.flatnonzero(np.linalg.norm(null[1:], axis=1) > NEGLIGIBLE)
     collinear = tuple(_in_x(repeated, solution.mixing).tolist())
     found = found and replace(found, columns=_in_x(found.columns, solution.mixing))

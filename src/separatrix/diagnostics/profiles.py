@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from separatrix.diagnostics.separation import log_odds_of
 from separatrix.matrix import threads
 from separatrix.matrix.types import Array
 from separatrix.solvers.logistic import profile
@@ -50,10 +51,8 @@ class Profiles:
         if centre.any():
             figures[:, 0] = figures[:, -1] if self.has_intercept_for(centre, scale) else np.nan
         is_flipped = np.append(False, scale < 0)[:, None]
-        z, lower, upper = np.where(is_flipped, -figures[:, :-1, [0, 2, 1]], figures[:, :-1]).transpose(
-            2, 0, 1
-        )
-        return z, lower, upper
+        figures = np.where(is_flipped, -figures[:, :-1, [0, 2, 1]], figures[:, :-1])
+        return figures[..., 0], figures[..., 1], figures[..., 2]
 
 
 def firth_profiles(
@@ -80,9 +79,8 @@ def firth_profiles(
             return Profile(np.empty((0, 3)), np.nan)
         row, term = place = places[index]
         contrast = np.kron(np.eye(m)[row], terms[term])
-        return profile.trace(
-            exact if is_exact[place] else rough, contrast, is_bent=bends[place] > _SHARP_BEND
-        )
+        surface = exact if is_exact[place] else rough
+        return profile.trace(surface, contrast, is_bent=bends[place] > _SHARP_BEND)
 
     monitor.stage, indices = "profiles", range(len(places))
     found = threads.run(task, indices) if work > 4 * threads.WORTH_A_THREAD else list(map(task, indices))
@@ -105,7 +103,7 @@ def surface_of(objective: Callable[[Array], Point], theta: Array, covariance: Ar
         point = objective(np.ascontiguousarray(planes))
         return point.value, point.gradient[:, int(not is_binary) :].T.ravel()
 
-    optimum = (theta if is_binary else theta[:, 1:] - theta[:, :1]).T.ravel()
+    optimum = log_odds_of(theta)
     return Surface(evaluate, optimum, evaluate(optimum)[0], covariance)
 
 

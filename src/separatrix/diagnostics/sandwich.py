@@ -50,10 +50,8 @@ def by_clusters(
     # The information of each class against the rest stands in for the whole, which would cost m times more.
     curvatures = likelihood.weights[:, None] * probabilities[:, 1:] * (1 - probabilities[:, 1:])
     own = np.arange(m)
-    levers = (
-        bread.reshape(m, width, m, width)[own, :, own]
-        @ (terms / abs(terms).max(axis=1, initial=1e-300)[:, None]).T
-    )
+    directions = terms / abs(terms).max(axis=1, initial=1e-300)[:, None]
+    levers = bread.reshape(m, width, m, width)[own, :, own] @ directions.T
 
     def task(span: slice) -> tuple[int, Array, Array]:
         rows = order[span]
@@ -68,9 +66,8 @@ def by_clusters(
         return codes[0], np.hstack(scores), np.hstack(shares)
 
     scores, shares = np.zeros((2, n_clusters, size))
-    for first, more_scores, more_shares in threads.run(
-        task, threads.spans(len(order), max(256, _TILE // width))
-    ):
+    spans = threads.spans(len(order), max(256, _TILE // width))
+    for first, more_scores, more_shares in threads.run(task, spans):
         scores[first : first + len(more_scores)] += more_scores
         shares[first : first + len(more_shares)] += more_shares
     with np.errstate(all="ignore"):

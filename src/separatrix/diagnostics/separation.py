@@ -67,17 +67,18 @@ def find(
         rows, classes, leads = rows[~is_held], classes[~is_held], leads[~is_held] / lengths[~is_held, None]
         if not len(rows):
             break
-        contrasts = point.theta if m == 1 else point.theta[:, 1:] - point.theta[:, :1]
-        stuck: Array = (
-            np.arange(0)
-            if is_complete or (leads @ (contrasts.T.ravel() @ free) > 0).all()
-            else _in_balance(leads)
-        )
+        all_grow = is_complete or (leads @ (log_odds_of(point.theta) @ free) > 0).all()
+        stuck = np.arange(0) if all_grow else _in_balance(leads)
         if not len(stuck):
             columns = _fewest_columns(leads, free.reshape(m, width, -1)[:, 1:], collinear[1:], sizes)
             return Separation(columns, len(np.unique(rows)), is_complete), np.hstack([idle, free])
         is_suspect[rows[stuck], classes[stuck]] = False
     return None, idle
+
+
+def log_odds_of(theta: Array) -> Array:
+    """The coefficients of the log-odds against the first class, one class after another."""
+    return (theta if theta.shape[1] == 1 else theta[:, 1:] - theta[:, :1]).T.ravel()
 
 
 def rule_out(likelihood: DistributedLikelihood, point: Point, collinear: Array) -> Array:
@@ -158,15 +159,9 @@ def _fewest_columns(leads: Array, free: Array, collinear: Array, sizes: Array) -
 
 def _by_single_columns(likelihood: Likelihood, is_suspect: Array) -> Separation | None:
     """Without a Hessian, only columns that vary among the suspect rows and nowhere else can be seen."""
-    is_sure = (
-        is_suspect.any(axis=1)
-        if likelihood.n_classes == 2
-        else is_suspect.sum(axis=1) == likelihood.n_classes - 1
-    )
+    is_sure = is_suspect.sum(axis=1) == likelihood.n_classes - 1
     if not is_sure.any() or is_sure.all():
         return None
-    design = likelihood.design
-    columns = np.flatnonzero(
-        (design.moments(np.where(is_sure, 0.0, 1.0))[1] == 0) & (design.moments()[1] > 0)
-    )
+    among_others = likelihood.design.moments(np.where(is_sure, 0.0, 1.0))[1]
+    columns = np.flatnonzero((among_others == 0) & (likelihood.design.moments()[1] > 0))
     return Separation(columns, int(is_sure.sum()), False) if len(columns) else None

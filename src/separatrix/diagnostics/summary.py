@@ -13,6 +13,8 @@ from separatrix.solvers.result import Convergence
 
 INTERCEPT = "(intercept)"
 _MOST_LINES, _MOST_WORDS = 200, 30
+_ODDS = "odds_ratio", "odds_ratio_lower", "odds_ratio_upper"
+_FIGURES = "coef", "std_error", "z", "p_value", "lower", "upper", *_ODDS
 _UNCHECKED = (
     "The version that saved this model did not record whether values were filled, rows were grouped or "
     "weights were fractional. These figures assume not. Fit again to have that checked."
@@ -64,7 +66,7 @@ class Summary:
         import pandas as pd
 
         index = pd.MultiIndex.from_product([self.classes, self.names], names=["class", "term"])
-        columns = {name: value.ravel() for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        columns = {name: getattr(self, name).ravel() for name in _FIGURES}
         return pd.DataFrame(columns, index.droplevel() if len(self.classes) == 1 else index)
 
     def __repr__(self) -> str:
@@ -87,10 +89,8 @@ class Summary:
             lines += [f"Log-odds of {label} against {self.reference}"]
             lines += [" " * width + "".join(f"{title:>13}" for title in columns)]
             for place, name in names.items():
-                cells = (values[row, place] for values in columns.values())
-                lines += [
-                    name.ljust(width) + "".join("-".rjust(13) if x != x else f"{x:13.5g}" for x in cells)
-                ]
+                cells = (f"{values[row, place]:.5g}".replace("nan", "-") for values in columns.values())
+                lines += [name.ljust(width) + "".join(cell.rjust(13) for cell in cells)]
             lines += [f"and {len(self.names) - len(names):,} more"] * (len(self.names) > len(names)) + [""]
         if self.reference_levels:
             lines += [reference_line(self.reference_levels)]
@@ -162,16 +162,14 @@ def summarise(
     if inference.is_weighted and not inference.withheld:
         notes.append("Each sample weight counts as that many independent rows, which a survey weight is not.")
     figures = np.array([coef, std_error, z, 2 * ndtr(-abs(z)), lower, upper, *odds])[:, :, first:]
-    coef, std_error, z, p_value, lower, upper, odds_ratio, odds_lower, odds_upper = figures
-    has_aic = inference.n_parameters is not None and inference.separation is None
     return Summary(
         tuple(classes[1:].tolist()),
         classes.tolist()[0],
         (INTERCEPT, *units.names)[first:],
-        *(coef, std_error, z, p_value, lower, upper, odds_ratio, odds_lower, odds_upper),
+        **dict(zip(_FIGURES, figures, strict=True)),
         level=level,
         log_likelihood=inference.log_likelihood,
-        aic=2 * ((inference.n_parameters or 0) - inference.log_likelihood) if has_aic else np.nan,
+        aic=np.nan if inference.aic is None else inference.aic,
         n_rows=inference.total_weight,
         convergence=convergence,
         notes=tuple(notes),

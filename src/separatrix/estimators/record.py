@@ -18,7 +18,9 @@ class FitRecord(NamedTuple):
     n_support: "Array | None"  # An SVM's, unless it is linear and was fitted on Dask.
     inference: "Inference | None"  # A logistic model's.
     n_components: int | None  # The basis rows of a restricted SVM.
-    canonical: "Canonical | None"  # Fisher's.
+    canonical: "Canonical | None"  # Fisher's, as are the next two.
+    scalings: "Array | None"
+    criterion: float | None  # None too if only one class had weight.
 
 
 def record_of(estimator: Any) -> FitRecord:

@@ -113,10 +113,8 @@ def _check_table(model: Model) -> None:
         texts += [column.name, column.spelling, column.date_format, *column.levels]
     _require(all(isinstance(text, str) for text in texts), "list of names")
     categories = {j: column for j, column in enumerate(schema.columns) if column.kind == "category"}
-    worded, width = (
-        [j for j, each in enumerate(schema.columns) if each.kind == "text"],
-        model.estimator.n_features_in_,
-    )
+    worded = [j for j, column in enumerate(schema.columns) if column.kind == "text"]
+    width = model.estimator.n_features_in_
     if model.average is not None:
         _require(model.average.shape == (width,) and model.average.dtype == np.float64, "average row")
     if preparation is None:

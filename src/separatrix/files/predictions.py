@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import polars as pl
 
+from separatrix.estimators.record import record_of
 from separatrix.files.streams import Source, reading
 from separatrix.files.tables.folders import Piece, pieces_of
 from separatrix.files.tables.read import options_for_new_rows, sheets, split_options
@@ -37,8 +38,7 @@ class Tally:
 
     @classmethod
     def of(cls, model: Model) -> "Tally":
-        has_probabilities = model.rule.has_probabilities
-        return cls(Evaluation(model.classes_, model.positive, has_probabilities))
+        return cls(Evaluation(model.classes_, model.positive, model.rule.has_probabilities))
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,7 @@ def _answers(estimator: Any, rows: Rows, predicted: Array, scores: Array, wanted
         add("probability", labels, estimator.predict_proba(rows))
     if wanted.scores:
         columns.update(score=scores) if scores.ndim == 1 else add("score", labels, scores)
-    if wanted.scores and hasattr(estimator, "scalings_"):
+    if wanted.scores and record_of(estimator).scalings is not None:
         places = np.asarray(estimator.transform(rows))
         add("discriminant", range(1, places.shape[1] + 1), places)
     return pl.DataFrame(columns)
@@ -153,8 +153,7 @@ def _count(tally: Tally, labels: Array, predicted: Array, scores: Array) -> None
 def write_csv(block: pl.DataFrame, stream: BinaryIO, has_header: bool) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     if has_header:
-        header = pl.DataFrame([block.columns], orient="row")
-        write_csv(header, stream, has_header=False)
+        write_csv(pl.DataFrame([block.columns], orient="row"), stream, has_header=False)
     stream.write(pl.DataFrame([_as_text(cells) for cells in block]).write_csv(include_header=False).encode())
 
 

@@ -61,9 +61,8 @@ def _xlsx(stream: BinaryIO, tables: Tables, notes: Sequence[str]) -> None:
     from xlsxwriter import Workbook
 
     sheets = {**tables, "Notes": pl.DataFrame({"note": notes})} if notes else tables
-    with Workbook(
-        buffer := io.BytesIO(), {"in_memory": True}
-    ) as book:  # A zip file must seek, and a pipe can't.
+    buffer = io.BytesIO()  # A zip file must seek, and a pipe can't.
+    with Workbook(buffer, {"in_memory": True}) as book:
         bold = book.add_format({"bold": True})
         for title, table in sheets.items():
             sheet = book.add_worksheet(title)

@@ -44,19 +44,19 @@ def _record_class(name: str) -> Any:
 
 def _record(kind: Any, values: dict[str, Any]) -> Any:
     """A field that the file lacks takes its default."""
-    if unknown := values.keys() - dict(_field_types(kind)).keys():
-        raise ValueError(
-            f"it may be from a newer version, as this one has no {kind.__name__}.{min(unknown)[:60]}"
-        )
-    for name, types in _field_types(kind):
-        if name in values and not isinstance(values[name], types):
-            raise ValueError(f"{kind.__name__}.{name} is a {type(values[name]).__name__}")
+    types = _field_types(kind)
+    for name, value in values.items():
+        where = f"{kind.__name__}.{name[:60]}"
+        if name not in types:
+            raise ValueError(f"it may be from a newer version, as this one has no {where}")
+        if not isinstance(value, types[name]):
+            raise ValueError(f"{where} is a {type(value).__name__}")
     return kind(**values)
 
 
 @cache
-def _field_types(kind: Any) -> list[tuple[str, Any]]:
-    return [(field.name, _types(field.type)) for field in fields(kind)]
+def _field_types(kind: Any) -> dict[str, Any]:
+    return {field.name: _types(field.type) for field in fields(kind)}
 
 
 def _types(annotation: Any) -> Any:
@@ -177,13 +177,8 @@ class Unpacker:
                 return tuple(self.unpack(items))
             case {"dict": list(pairs)}:
                 return dict(self.unpack(pairs))
-            case {
-                "array": str(dtype),
-                "shape": list(shape),
-                "order": "C" | "F" as order,
-                "offset": int(offset),
-            }:
-                return self._array(dtype, shape, order, offset)
+            case {"array": str(dtype), "shape": list(shape), "order": "C" | "F", "offset": int(offset)}:
+                return self._array(dtype, shape, tree["order"], offset)
             case {"texts": list(texts), "shape": list(shape)}:
                 if max(map(len, texts), default=0) * len(texts) > 100_000_000:
                     raise ValueError("an array of text is too large")
@@ -205,10 +200,10 @@ class Unpacker:
             case {"splitter": str(name), "parameters": dict(given)} if _splitter_class(name):
                 return _splitter_class(name)(**self._named(given))
             case {"estimator": str(name), "parameters": dict(given), "state": dict(state)} if (
-                _estimator_class(name)
+                kind := _estimator_class(name)
             ):
-                estimator = _estimator_class(name)(**self._named(given))
-                if hiding := [key for key in state if callable(getattr(type(estimator), key, None))]:
+                estimator = kind(**self._named(given))
+                if hiding := [key for key in state if callable(getattr(kind, key, None))]:
                     raise ValueError(f"its state would replace the method {hiding[0]}")
                 vars(estimator).update(self._named(state))
                 return _with_requests(estimator, tree["requests"]) if "requests" in tree else estimator

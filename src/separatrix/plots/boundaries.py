@@ -121,9 +121,8 @@ def _edge_on(subject: Subject, contrast: Contrast, rows: Any, scores: Array) -> 
         height, note = label(subject.model.names()[0], 48), ""
     levels = [contrast.cut or 0, *([] if contrast.problem is None else [-1, 1])]
     landmarks = [[level, np.median(points[:, 1])] for level in levels]
-    return _View(
-        points, lambda places: places[:, 0], np.array([1.0, 0]), ["score g(x)", height], landmarks, note
-    )
+    names = ["score g(x)", height]
+    return _View(points, lambda places: places[:, 0], np.array([1.0, 0]), names, landmarks, note)
 
 
 def _lattice(ax: Axes) -> Array:

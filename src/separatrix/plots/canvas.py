@@ -1,6 +1,6 @@
 """The look that all figures share. Users' text goes through `label` and `finish`, and so stays text."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ _MOST_VECTOR_MARKS = 600
 _LETTER = 0.56 / 72  # An ordinary letter's width in inches, for each point of its size.
 _LEGEND_LINE = 13.2  # Points.
 _AXES_SHARE = 0.775  # Of the width that a figure gives to axes and their words, before any layout.
+_MOST_WRITTEN = 40
 
 
 def colour(k: int) -> str:
@@ -141,9 +142,8 @@ def tag(ax: Axes, words: str, point: Array, place: Array, edge: str) -> None:
     """Boxed words at `place`, tied to `point`."""
     box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": edge}
     ax.plot(*np.transpose([point, place]), color=INK, linewidth=0.6, zorder=5, scalex=False, scaley=False)
-    font: dict[str, Any] = {"size": 8, "weight": "bold" if len(words) <= 2 else "normal"}
-    centred: dict[str, Any] = {"ha": "center", "va": "center"}
-    ax.annotate(words, tuple(place), bbox=box, zorder=6, **centred, **font)
+    weight = "bold" if len(words) <= 2 else "normal"
+    ax.annotate(words, tuple(place), bbox=box, zorder=6, ha="center", va="center", size=8, weight=weight)
 
 
 def apart(ax: Axes, points: Array, words: Sequence[str], obstacles: Array) -> Array:
@@ -210,9 +210,8 @@ def finish(ax: Axes, title: str, x: str, y: str, notes: Sequence[str] = (), keys
     if lines := wrapped(" ".join(" ".join(notes).split()), width / (8 * _LETTER)):
         ax.annotate(lines, (0, 0), (0, -drop), anchor, gid="note", **below).set_in_layout(False)
     if lines or n_lines:
-        ax.annotate(
-            "\n".join("|" * (lines.count("\n") + 1)), (0, 0), (0, -drop - 1), anchor, alpha=0, **below
-        )
+        spacer = "\n".join("|" * (lines.count("\n") + 1))
+        ax.annotate(spacer, (0, 0), (0, -drop - 1), anchor, alpha=0, **below)
     for text in [*texts, *ax.texts]:
         text.set_parse_math(False)
     return ax
@@ -222,3 +221,46 @@ def _depth(ax: Axes) -> float:
     """How many inches the ticks and the name of the horizontal axis take."""
     box = ax.xaxis.get_tightbbox()
     return 0 if box is None else (ax.bbox.y0 - box.y0) / ax.figure.dpi
+
+
+def cells(
+    ax: Axes,
+    shades: Array,
+    rows: Sequence[Any],
+    columns: Sequence[Any],
+    meaning: str,
+    words: Callable[[int, int], str] | None = None,
+    **look: Any,
+) -> None:
+    """A table of numbers as shaded cells. `words(row, column)` is written in each, if it has room."""
+    image = ax.imshow(shades, aspect="auto", interpolation="nearest", **look)
+    is_small = is_narrow(ax)
+    if not is_small or words is None:
+        extend = "min" if np.nanmin(shades) < image.norm.vmin else "neither"
+        bar = ax.figure.colorbar(image, ax=ax, label=meaning, fraction=0.05, pad=0.02, extend=extend)
+        bar.ax.spines[:].set_visible(False)
+    ax.spines[:].set_visible(False)
+    ax.tick_params(length=0)
+    most, size = 18 if is_small else 24, 9 if max(shades.shape) <= 20 else 8
+    across, down = shortened(columns, most), shortened(rows, most)
+    room = 72 * inches(ax) - [0.5 * size * max(0, max(map(breadth, down)) - 6), 0]
+    longest = 0.62 * size * max(map(breadth, across))
+    is_cramped = longest > 0.85 * room[0] / len(across)
+    room[1] -= is_cramped * 0.7 * longest + 30 * is_small
+    width, height = np.maximum(room, 50) / shades.shape[::-1]  # Of a cell, in points.
+    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_cramped else {}
+    for axis, names, style, pitch in (
+        (ax.xaxis, across, slant, width / (1 + 0.45 * is_cramped)),
+        (ax.yaxis, down, {}, height),
+    ):
+        step = int(np.ceil(size / pitch))  # Names that would overlap are thinned out.
+        name_ticks(axis, names, 2 * most, step, size=size, **style)
+    if words is None or max(shades.shape) > _MOST_WRITTEN:
+        return
+    written = {(i, j): words(i, j) for i, j in np.ndindex(shades.shape)}
+    size = min(11, 0.7 * height, 1.45 * width / max(1, *map(len, written.values())))
+    lightness = np.asarray(image.to_rgba(shades))[..., :3] @ [0.3, 0.59, 0.11]
+    for (i, j), word in written.items():
+        if word and size >= (7 if is_small else 4.5):
+            ink = "white" if lightness[i, j] < 0.5 and not np.isnan(shades[i, j]) else INK
+            ax.text(j, i, word, ha="center", va="center", size=size, color=ink, in_layout=False)

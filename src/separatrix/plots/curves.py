@@ -152,16 +152,13 @@ def precision_recall(
     ax = canvas.axes(ax)
     keys = _draw(ax, curves, drawstyle="steps-post")
     ring: dict[str, Any] = {"marker": "o", "markersize": 9, "markeredgecolor": INK, "markeredgewidth": 1.3}
-    for number, name in enumerate(scored.values):
+    for k, name in enumerate(scored.values):
         if name in scored.points:
-            ax.plot(
-                *scored.points[name], color=colour(number), zorder=6 - number / 10, gid="threshold", **ring
-            )
+            ax.plot(*scored.points[name], color=colour(k), zorder=6 - k / 10, gid="threshold", **ring)
     if scored.points:
         keys.append(key("at the threshold", markerfacecolor="white", **ring))
-        notes += ["A mark is where the folds' own thresholds led, and may lie off its curve."] * (
-            isinstance(model, Comparison) and model.n_folds > 1
-        )
+        if isinstance(model, Comparison) and model.n_folds > 1:
+            notes.append("A mark is where the folds' own thresholds led, and may lie off its curve.")
     if positive is not None:
         share = np.average(scored.labels == positive, weights=scored.weights)
         keys.append(_reference(ax, [share, share], f"chance, {share:.3g}"))
@@ -228,10 +225,8 @@ def calibration(
         keys += ax.plot(predicted, observed, label=name or "observed", zorder=3, clip_on=False, **look)
         highest = max(highest, high.max(), predicted.max())
     keys.append(_reference(ax, [0, 1], "perfect"))
-    notes = [
-        f"There are up to {bins} bins of equally many rows. Bars are 95% Wilson intervals.",
-        *scored.notes,
-    ]
+    notes = [f"There are up to {bins} bins of equally many rows. Bars are 95% Wilson intervals."]
+    notes += scored.notes
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     if positive is not None and views.rare(scored.labels, len(scored.classes))[positive]:
         _magnify(ax, min(1, 1.1 * highest))

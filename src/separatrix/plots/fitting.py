@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from separatrix.estimators.record import record_of
 from separatrix.models.rule import plane_names
-from separatrix.plots import canvas, grids
+from separatrix.plots import canvas
 from separatrix.plots.canvas import INK, RING, colour, key
 from separatrix.plots.naming import shortened
 from separatrix.plots.subjects import criterion_name, model_of
@@ -90,17 +90,15 @@ def search(searched: Any, *, scoring: str | None = None, ax: Axes | None = None)
         # A few hopeless settings would make all the others one shade.
         look: dict[str, Any] = {"cmap": "cividis", "vmin": np.nanquantile(means, 0.25)}
         look = {"cmap": "cividis_r", "vmax": np.nanquantile(means, 0.75)} if sign < 0 else look
-        grids.cells(ax, means, ticks[0], ticks[1], meaning, score, origin="lower", **look)
+        canvas.cells(ax, means, ticks[0], ticks[1], meaning, score, origin="lower", **look)
         outline: dict[str, Any] = {"fill": False, "color": INK, "linewidth": 2.5, "clip_on": False}
         ax.add_patch(Rectangle((best[1] - 0.5, best[0] - 0.5), 1, 1, gid="best", **outline))
-        return canvas.finish(
-            ax, title, names[1], names[0], [f"Cells give the {meaning}. The outlined one was chosen.", *notes]
-        )
+        notes.insert(0, f"Cells give the {meaning}. The outlined one was chosen.")
+        return canvas.finish(ax, title, names[1], names[0], notes)
     ax.errorbar(range(len(means)), means, spreads, color=colour(0), marker="o", elinewidth=0.8, capsize=3)
     ax.plot(best[0], means[best], gid="best", **RING)
-    canvas.name_ticks(
-        ax.xaxis, ticks[0], step=-(-len(means) // (5 if canvas.is_narrow(ax) else 10)), size=8.5
-    )
+    n_named = 5 if canvas.is_narrow(ax) else 10
+    canvas.name_ticks(ax.xaxis, ticks[0], step=-(-len(means) // n_named), size=8.5)
     notes.insert(0, "Bars reach one standard deviation over the folds.")
     return canvas.finish(ax, title, names[0], meaning, notes, [key("best", **RING)])
 

@@ -55,9 +55,9 @@ def breadth(text: str) -> float:
 def _breadth(letter: str) -> float:
     if unicodedata.east_asian_width(letter) in "WF":
         return 2
-    return (
-        1.7 if letter in "mwMW…%@" else 0.6 if letter in "ijlft .,:'" else 1.25 if letter.isupper() else 1.1
-    )
+    if letter in "mwMW…%@":
+        return 1.7
+    return 0.6 if letter in "ijlft .,:'" else 1.25 if letter.isupper() else 1.1
 
 
 def wrapped(text: str, room: float) -> str:

@@ -141,10 +141,8 @@ def _of_search(searched: Any, ax: Axes | None) -> Axes:
     best = int(np.argmin(results["rank_test_score"]))
     ax.plot(Cs[best], scores[best], gid="best", **RING)
     title = f"The search chose {worded({name: settings[best][name] for name in ['C', *others]})}"
-    notes = [
-        f"A band reaches one standard error of the mean of {n_folds} folds.",
-        *getattr(searched, "edges_", ()),
-    ]
+    notes = [f"A band reaches one standard error of the mean of {n_folds} folds."]
+    notes += getattr(searched, "edges_", ())
     return canvas.finish(ax, title, _ACROSS, meaning, notes, [*keys, key("best", **RING)])
 
 

@@ -39,7 +39,7 @@ def projection(model: Any, X: Any, y: Any = None, *, classes: Any = None, ax: Ax
     thresholds = _thresholds(subject, places)
     note = "The classifier uses further directions too, so it has no threshold on this one."
     names, note = subject.classes.tolist(), note if thresholds is None else ""
-    return _densities(canvas.axes(ax), subject, places, subject.labels, names, thresholds, note)
+    return _densities(canvas.axes(ax), _title(subject), places, subject.labels, names, thresholds, note)
 
 
 def _pair(ax: Axes | None, subject: Subject, classes: Any) -> Axes:
@@ -49,7 +49,9 @@ def _pair(ax: Axes | None, subject: Subject, classes: Any) -> Axes:
     places = plane.scores(subject.X[contrast.rows]) / (np.linalg.norm(plane.coef) or 1)
     sides = (contrast.signs > 0).astype(np.intp)
     note = "The direction is that of this pair's boundary, and is measured from it."
-    return _densities(canvas.axes(ax), subject, places, sides, list(contrast.names), np.zeros(1), note)
+    return _densities(
+        canvas.axes(ax), _title(subject), places, sides, list(contrast.names), np.zeros(1), note
+    )
 
 
 def _thresholds(subject: Subject, places: Array) -> Array | None:
@@ -69,13 +71,7 @@ def _thresholds(subject: Subject, places: Array) -> Array | None:
 
 
 def _densities(
-    ax: Axes,
-    subject: Subject,
-    places: Array,
-    labels: Array,
-    names: list[Any],
-    thresholds: Array | None,
-    note: str,
+    ax: Axes, title: str, places: Array, labels: Array, names: list[Any], thresholds: Array | None, note: str
 ) -> Axes:
     low, high = views.window(views.bulk(places, labels))
     is_near, words = (places >= low) & (places <= high), shortened(names, 24)
@@ -99,13 +95,9 @@ def _densities(
             ax.axvline(threshold, color=INK, linewidth=1.4, gid="threshold")
         keys.append(key("threshold", color=INK, marker="|", markersize=12, markeredgewidth=1.4))
     ax.set_xlim(low, high)
-    notes = [
-        "Bars count the rows; each curve is the Gaussian with its class's mean and variance.",
-        note,
-        beyond,
-    ]
+    legend = "Bars count the rows; each curve is the Gaussian with its class's mean and variance."
     height = "density within each class" if is_by_class else "density \N{MULTIPLICATION SIGN} class's share"
-    return canvas.finish(ax, _title(subject), "Fisher's direction", height, notes, keys)
+    return canvas.finish(ax, title, "Fisher's direction", height, [legend, note, beyond], keys)
 
 
 def _plane(ax: Axes, subject: Subject) -> Axes:

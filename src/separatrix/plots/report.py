@@ -31,10 +31,10 @@ from separatrix.preparation.table import Table
 from separatrix.selection.comparison import Comparison
 from separatrix.selection.metrics import METRICS
 from separatrix.selection.significance import LEVEL
-from separatrix.selection.sparsity import selection_sentence
 
 _MOST_LISTED = 200
 _TOP = 20
+_STYLE: Any = ["default", {"svg.fonttype": "none", "svg.hashsalt": "report"}]
 
 
 @dataclass(frozen=True)
@@ -52,10 +52,7 @@ def write_report(comparison: Comparison, table: Table, path: Source, source_name
     classes, counts = table.classes, np.bincount(table.labels)
     if len(table.y) != comparison.n_rows or not np.array_equal(classes, comparison.classes):
         raise ValueError("This is not the table that the comparison was made from.")
-    with (
-        style.context(["default", {"svg.fonttype": "none", "svg.hashsalt": "report"}]),
-        warnings.catch_warnings(),
-    ):
+    with style.context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # The browser's fonts draw the text.
         size = canvas.size_for_lines(len(comparison.methods))
         ranking = _picture(partial(accuracies, comparison), "", size)
@@ -64,8 +61,7 @@ def write_report(comparison: Comparison, table: Table, path: Source, source_name
             "Which columns matter": _of_columns(comparison),
             "What the models learnt": _of_models(comparison, table),
         }
-    filled = Notes()
-    report_filled(table.X, table.schema, filled)
+    report_filled(table.X, table.schema, filled := Notes())
     of_fits = [note for note in comparison.notes if note.split(" ")[0] in comparison.methods]
     notes = dict.fromkeys([*table.notes, *filled, *comparison.notes])
     write_page(
@@ -82,11 +78,7 @@ def write_report(comparison: Comparison, table: Table, path: Source, source_name
         data_notes=[note for note in notes if note not in of_fits],
         fit_notes=of_fits,
         fits=_fits(comparison),
-        selections=[
-            selection_sentence(name, each.selected)
-            for name, each in comparison.methods.items()
-            if each.selected is not None
-        ],
+        selections=comparison.selections(),
         level=f"{LEVEL:.0%}",
         ranking=ranking,
         sections={heading: pictures for heading, pictures in sections.items() if pictures},
@@ -112,15 +104,13 @@ def _preparation(model: Model) -> list[str]:
     if n_categories := kinds.count("category"):
         made = counted(int(preparation.widths.sum()) - n_numbers, "column")
         sentences.append(f"Turned {counted(n_categories, 'column')} of categories into {made} of 0 and 1.")
-    if preparation.gaps:
-        names = listed(quoted(schema.name(j)) for j in preparation.gaps)
+    if gaps := listed(quoted(schema.name(j)) for j in preparation.gaps):
         sentences.append(
-            f"Added a column of 0 and 1 for being missing, which tells the classes apart, in {names}."
+            f"Added a column of 0 and 1 for being missing, which tells the classes apart, in {gaps}."
         )
     for j, vocabulary in preparation.vocabularies.items():
-        sentences.append(
-            f"Turned {quoted(schema.name(j))} into the tf-idf of {counted(len(vocabulary.idf), 'word')}."
-        )
+        words = counted(len(vocabulary.idf), "word")
+        sentences.append(f"Turned {quoted(schema.name(j))} into the tf-idf of {words}.")
     if (n_inputs := len(preparation.sources)) != schema.width:
         sentences.append(
             f"So each row's {counted(schema.width, 'column')} came to {counted(n_inputs, 'number')} for the "
@@ -132,16 +122,13 @@ def _preparation(model: Model) -> list[str]:
 def _fits(comparison: Comparison) -> list[tuple[str, str, str, str]]:
     """Each method's fit to all the rows: its settings, its accuracy on them, and how it ended."""
     lines = []
-    for name, outcome in comparison.methods.items():
-        assert outcome.model is not None
-        settings = worded(outcome.parameters)
-        ending = record_of(outcome.model.estimator).convergence
+    for name, model in _models(comparison).items():
+        outcome, ending = comparison.methods[name], record_of(model.estimator).convergence
         words = "closed form" if ending is None else ending.status
         if ending is not None and ending.status == "optimal" and ending.measure == "gap":
             words = f"optimal, to a relative gap of {ending.relative_gap:.1e}"
-        lines.append(
-            (name, settings, f"{outcome.confusion_whole.trace() / outcome.confusion_whole.sum():.4f}", words)
-        )
+        accuracy = outcome.confusion_whole.trace() / outcome.confusion_whole.sum()
+        lines.append((name, worded(outcome.parameters), f"{accuracy:.4f}", words))
     return lines
 
 
@@ -152,9 +139,8 @@ def _of_errors(comparison: Comparison) -> list[_Picture]:
     held_out = np.bincount(comparison.actual, comparison.weights, n_classes) > 0
     if held_out.sum() > 1 and any(outcome.scores is not None for outcome in outcomes):
         if comparison.positive is None:
-            is_telling = (
-                comparison.metric in ("pr-auc", "f1") or views.rare(comparison.actual, n_classes).any()
-            )
+            has_rare_class = views.rare(comparison.actual, n_classes).any()
+            is_telling = comparison.metric in ("pr-auc", "f1") or has_rare_class
         else:
             is_telling = held_out[comparison.positive]
         if is_telling:
@@ -171,10 +157,8 @@ def _of_errors(comparison: Comparison) -> list[_Picture]:
 
 def _of_columns(comparison: Comparison) -> list[_Picture]:
     """Coefficients say what shuffling can't: which words matter, or which of very many columns."""
-    pictures, caveat = (
-        [],
-        "Columns that say the same thing stand in for each other, and none is shown to be a cause.",
-    )
+    pictures = []
+    caveat = "Columns that say the same thing stand in for each other, and none is shown to be a cause."
     if (found := comparison.importances) is not None:
         size = canvas.size_for_lines(min(_TOP, len(found.names)))
         caption = f"Each column in turn was shuffled, on rows that the model had not seen. {caveat}"

@@ -8,7 +8,7 @@ from matplotlib.colors import PowerNorm
 from sklearn.metrics import confusion_matrix
 
 from separatrix.matrix.types import Array
-from separatrix.plots import canvas, grids
+from separatrix.plots import canvas
 from separatrix.plots.canvas import GREY, INK, colour, key
 from separatrix.plots.naming import shortened
 from separatrix.plots.subjects import subject_of
@@ -32,9 +32,7 @@ def accuracies(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
     (low, high), chance = ax.get_xlim(), comparison.baseline.score
     notes = [f"{comparison.design}. Bars reach one standard error."]
     guess = "the classes' shares" if metric.is_loss else "the largest class"
-    if abs(chance - (low + high) / 2) < 2.5 * (
-        high - low
-    ):  # Any further off, it would squeeze the methods together.
+    if abs(chance - (low + high) / 2) < 2.5 * (high - low):  # Further off, it would squeeze the methods.
         keys.append(ax.axvline(chance, color=INK, linestyle=":", label=guess.removeprefix("the ")))
     else:
         figure = f"{chance:.1%}" if metric == ACCURACY else f"{chance:.3f}"
@@ -69,7 +67,7 @@ def confusion(
 
     # Among many classes each confusion is rare, and would not show on a linear scale.
     look = {"norm": PowerNorm(1 if is_few else 0.4, 0, 1), "cmap": "Blues"}
-    grids.cells(ax, shares, names.tolist(), names.tolist(), "share of the actual class", count, **look)
+    canvas.cells(ax, shares, names.tolist(), names.tolist(), "share of the actual class", count, **look)
     notes.append(_worst_confusions(counts, names) * (not is_few))
     title += f": {counts.trace() / counts.sum():.1%} right"
     return canvas.finish(ax, title, "predicted", "actual", notes)

@@ -13,11 +13,13 @@ from separatrix.estimators.methods import method_of
 from separatrix.estimators.svc import NuSVC
 from separatrix.files.streams import Source
 from separatrix.matrix.types import Array
-from separatrix.plots import frames, narration, views
+from separatrix.plots import frames, views
 from separatrix.plots.canvas import colour, label
+from separatrix.plots.frames import Frames
 from separatrix.plots.pages import write_page
 from separatrix.plots.subjects import criterion_name, pair_of
 from separatrix.preparation.model import Model
+from separatrix.preparation.notes import counted
 from separatrix.preparation.table import Table
 
 # Each step may hold a number for every row or column, and there may be thousands of steps.
@@ -61,8 +63,8 @@ def write_trace(
         status=estimator.convergence_.status,
         sentences=[
             reword(estimator.convergence_.advice),
-            narration.better_step_sentence(estimator, shown),
-            narration.steps_sentence(estimator),
+            _better_step_sentence(estimator, shown),
+            steps_sentence(estimator),
         ],
         notes=table.notes,
         data=_data(model, shown, sides, table.take(rows)),
@@ -115,7 +117,7 @@ def _nearest(table: Table) -> Array:
     return large[np.transpose(np.triu_indices(len(large), 1))[pdist(means).argmin()]]
 
 
-def _data(model: Model, shown: frames.Frames, sides: Array, table: Table) -> dict[str, Any]:
+def _data(model: Model, shown: Frames, sides: Array, table: Table) -> dict[str, Any]:
     """What trace.js reads."""
     estimator, steps = model.estimator, shown.steps
     width = estimator.n_features_in_
@@ -139,7 +141,7 @@ def _data(model: Model, shown: frames.Frames, sides: Array, table: Table) -> dic
         "rowNumbers": (table.positions[shown.rows] + 1).tolist(),
         "lineNumbers": table.rows[shown.rows].tolist() if table.rows[0] > table.positions[0] + 1 else None,
         "raisesMargins": isinstance(estimator, HoKashyap),
-        "lastRemark": narration.last_frame_remark(estimator, shown),
+        "lastRemark": _last_frame_remark(estimator, shown),
         "numbers": shown.numbers.tolist(),
         "criteria": [float(f"{s.criterion:.7g}") if np.isfinite(s.criterion) else None for s in steps],
         "errors": [int(step.errors) for step in steps],
@@ -157,3 +159,49 @@ def _packed(values: Array) -> dict[str, Any]:
     units = abs(values).max(axis=1, keepdims=True) / (_LARGEST_SHORT - 1)
     shorts = np.sign(values) * np.ceil(abs(values) / np.where(units > 0, units, 1))
     return {"units": units.ravel().tolist(), "shorts": b64encode(shorts.astype("<i2").tobytes()).decode()}
+
+
+def _by_rows(estimator: Any) -> bool:
+    return estimator.get_params().get("update") == "single"
+
+
+def steps_sentence(estimator: Any) -> str:
+    """What a step of the page is, since the convergence report may count in other units."""
+    trace, n_reported = estimator.trace_[0], estimator.convergence_.n_iter
+    if len(trace) == 1 and not trace[0].errors:
+        return "Its first weights were enough, so there are no steps to play."
+    if len(trace) == 1:
+        return f"No step improves on its first weights, which leave {counted(trace[0].errors, 'row')} wrong."
+    steps, reported = counted(len(trace) - 1, "step"), f"The convergence report counts {n_reported:,}"
+    if _by_rows(estimator):
+        later = ", and later a pass" * any(not len(step.rows) for step in trace[1:-1])
+        return f"The page has {steps}, each one correction{later}. {reported}: passes over all the rows."
+    if isinstance(estimator, HoKashyap):
+        return (
+            f"The page has {steps}. Each raises the desired margin b of the rows that lie beyond theirs, "
+            "which are on the right side, and solves for the plane again."
+        )
+    if len(trace) - 1 == n_reported:
+        return f"The page has {steps}, as the convergence report counts them."
+    return f"The page has {steps}, at which the boundary was recorded. {reported}: all the solver's own."
+
+
+def _last_frame_remark(estimator: Any, shown: Frames) -> str:
+    """Why the last frame is not where the step before it led; "" if it is."""
+    if isinstance(estimator, HoKashyap):
+        is_extra = shown.numbers[-1] > estimator.convergence_.n_iter
+        return "the plane of the exact test, as the steps had not separated the classes" * bool(is_extra)
+    if _by_rows(estimator) and len(shown.steps) > 1 and not len(shown.steps[-1].rows):
+        return "the weights that the fit kept: the best at the end of a pass, or averaged over passes"
+    return "the best weights seen, and not the last" * bool(shown.numbers[-1] < 0)
+
+
+def _better_step_sentence(estimator: Any, shown: Frames) -> str:
+    """Where a step within a pass has fewer errors than the weights that a perceptron kept."""
+    errors = [step.errors for step in shown.steps]
+    if not (_by_rows(estimator) and estimator.convergence_.measure == "errors") or min(errors) == errors[-1]:
+        return ""
+    return (
+        f"Step {shown.numbers[errors.index(min(errors))]:,} leaves only {min(errors):,} wrong, but the fit "
+        "judges its weights between passes, and not after each correction."
+    )

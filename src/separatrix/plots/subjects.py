@@ -37,7 +37,7 @@ class Subject:
 
     @property
     def rule(self) -> Rule:
-        return self.estimator.decision_rule()
+        return self.model.rule
 
     @property
     def classes(self) -> Array:

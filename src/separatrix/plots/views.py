@@ -25,10 +25,8 @@ def rare(labels: Array, n_classes: int) -> Array:
 
 
 def sampling_note(n_shown: int, n_rows: int) -> str:
-    words = (
-        f"A random {n_shown:,} of the {n_rows:,} rows are drawn, with more than its share of any rare class."
-    )
-    return words if n_shown < n_rows else ""
+    words = f"A random {n_shown:,} of the {n_rows:,} rows are drawn"
+    return f"{words}, with more than its share of any rare class." if n_shown < n_rows else ""
 
 
 def edge_on(X: Rows, scores: Array, units: tuple[Array, Array]) -> Array:

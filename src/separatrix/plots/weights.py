@@ -10,7 +10,7 @@ from separatrix.estimators.record import record_of
 from separatrix.matrix.types import Array
 from separatrix.models.one_vs_one import OneVsOne, all_pairs
 from separatrix.models.rule import Rule, hyperplanes_of, plane_names
-from separatrix.plots import canvas, grids
+from separatrix.plots import canvas
 from separatrix.plots.canvas import GREY, INK, PALE, colour, key, label
 from separatrix.plots.naming import shortened
 from separatrix.plots.subjects import model_of, pair_of, places_of
@@ -75,10 +75,8 @@ def coefficients(
     if words and not model.n_words:
         raise ValueError("This model has no text column, and so no words.")
     planes, names = linear.coef, plane_names(rule, shortened(model.classes_))
-    notes, has_summary = (
-        [f"Each is the effect of {_WORD if words else _units(model)}."],
-        record_of(estimator).inference is not None,
-    )
+    notes = [f"Each is the effect of {_WORD if words else _units(model)}."]
+    has_summary = record_of(estimator).inference is not None
     is_one = len(planes) == 1 or of is not None
     row = 0 if of is None else _row_of(rule, model.classes_, of, has_summary)
     weights, ends, meaning = planes[row], None, "coefficient"
@@ -104,7 +102,7 @@ def coefficients(
         values = planes[:, shown].T
         rounded = values.round(2 - int(np.ceil(np.log10(most)))) + 0
         write = (lambda i, j: f"{rounded[i, j]:g}") if len(planes) <= canvas.MOST_KEYS else None
-        grids.cells(ax, values, drawn, names, meaning, write, cmap="PuOr_r", vmin=-most, vmax=most)
+        canvas.cells(ax, values, drawn, names, meaning, write, cmap="PuOr_r", vmin=-most, vmax=most)
         return canvas.finish(ax, "Coefficients", "class favoured", "", notes)
     shown = shown[np.argsort(-weights[shown], kind="stable")]
     keys = _forest(ax, weights[shown], None if ends is None else ends[shown], level)
@@ -129,9 +127,7 @@ def _forest(ax: Axes, weights: Array, ends: Array | None, level: float) -> list[
     keys = [key(f"{100 * level:g}% interval", color=GREY, linewidth=1.2)]
     for name, own, shape, face in kinds:
         if own.any():
-            keys += ax.plot(
-                weights[own], places[own], shape, color=colour(0), markerfacecolor=face, label=name
-            )
+            keys += ax.plot(weights[own], places[own], shape, color=colour(0), mfc=face, label=name)
     return keys
 
 
@@ -145,13 +141,10 @@ def _row_of(rule: Rule, classes: Array, of: Any, is_against_first: bool) -> int:
 
 
 def _units(model: Model) -> str:
-    effects = []
+    effects, kinds = [], {column.kind for column in model.schema.columns}
     if (model.units()[1] != 1).any():
         effects.append("one standard deviation of a number")
-    elif (
-        any(column.kind not in ("category", "text") for column in model.schema.columns)
-        or not model.schema.columns
-    ):
+    elif kinds - {"category", "text"} or not kinds:
         effects.append("one unit of a number")
     if model.preparation is not None and (slots := model.preparation.slots.values()):
         have_references = all(REFERENCE in each for each in slots)

@@ -53,10 +53,8 @@ def witness(X: Any, y: Any = None, *, classes: Any = None, ax: Axes | None = Non
         keys.append(key(words[side], **look))
     star: dict[str, Any] = {"marker": "*", "color": INK, "markerfacecolor": "white", "markersize": 14}
     ax.plot(*common, zorder=7, gid="common", **star)
-    keys += [
-        key("row of the proof", marker="o", color=INK, markerfacecolor="white"),
-        key("point in both hulls", **star),
-    ]
+    keys.append(key("row of the proof", marker="o", color=INK, markerfacecolor="white"))
+    keys.append(key("point in both hulls", **star))
     _tag(ax, ends, common, proof, table.rows[rows[proof.rows]])
 
     title = f"No plane separates {words[0]} from {words[1]}"

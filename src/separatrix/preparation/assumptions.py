@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from separatrix.estimators.record import record_of
+from separatrix.estimators.record import chosen, record_of
 from separatrix.matrix.types import Array
 from separatrix.preparation.copies import unexplained_copies
 from separatrix.preparation.notes import counted, listed, quoted
@@ -18,7 +18,7 @@ def review(estimator: Any, table: Table, gaps: Array | None = None) -> None:
 
     Where the table is only a sample of what was fitted, `gaps` counts each column's missing values in all.
     """
-    record = record_of(estimator)
+    record = record_of(estimator := chosen(estimator))
     if record.canonical is None and (record.inference is None or record.inference.covariance is None):
         return
     from separatrix.diagnostics.inference import withhold  # Other methods need not load its solvers.

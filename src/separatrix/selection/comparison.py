@@ -187,6 +187,11 @@ class Comparison:
                 lines.append(f"{name}: {grid}; by {sample}; chose {chosen}")
         return lines
 
+    def selections(self) -> list[str]:
+        """For each sparse method, the columns that it uses."""
+        chosen = {name: outcome.selected for name, outcome in self.methods.items()}
+        return [selection_sentence(name, each) for name, each in chosen.items() if each is not None]
+
     def to_frame(self) -> Any:
         """A pandas data frame with a line for each method, and one for the baseline."""
         import pandas as pd
@@ -219,9 +224,8 @@ class Comparison:
         lines.append(
             f"Tied: not told from the best at the {LEVEL:.0%} level (corrected paired t-test, Holm)."
         )
-        for name, outcome in self.methods.items():
-            if outcome.selected is not None:
-                lines += ["", selection_sentence(f"Fitted to all the rows, {name}", outcome.selected)]
+        for sentence in self.selections():
+            lines += ["", f"Fitted to all the rows, {sentence}"]
         if searches := self.searches():
             lines += ["", "Tuned inside each fold, as here on the whole data:", *(f"  {s}" for s in searches)]
         remarks = [f"{name} failed: {reason}" for name, reason in self.failures.items()] + list(self.notes)

@@ -32,14 +32,11 @@ class _LogisticPath(Path[Data]):
         solution = self._solution(model)
         set_priors(model, self.data, solution.likelihood.totals)
         model.coef_, model.intercept_ = solution.coef, solution.intercept + prior_shift(model)
-        model.convergence_, model.n_iter_ = solution.convergence, solution.convergence.n_iter
         model.trace_ = [solution.trace] if model.trace else None
         has_class_weights = bool((self.data.class_weights != 1).any())
         model.inference_ = infer(solution, is_firth=model.firth, has_class_weights=has_class_weights)
-        if model.inference_.separation is not None:
-            model.convergence_ = replace(
-                model.convergence_, status="separated", advice="No finite maximum exists."
-            )
+        model.convergence_ = model.inference_.ending(solution.convergence)
+        model.n_iter_ = solution.convergence.n_iter
         if model.firth:
             model.inference_ = profiled(model.inference_, solution, model._origin, self.monitor)
 

@@ -9,7 +9,6 @@ import numpy as np
 from scipy import sparse
 
 from separatrix.estimators.methods import method_of
-from separatrix.files.export import refuse_text
 from separatrix.files.streams import writing
 from separatrix.matrix.kernels.points import Kernel
 from separatrix.matrix.types import Array, Rows
@@ -37,7 +36,6 @@ class _Machine:
 def write(model: Model, path: str) -> tuple[list[str], list[str]]:
     """The files written, and what their user should know."""
     rule, schema = model.rule, model.schema
-    refuse_text(model, "LIBSVM")
     if isinstance(rule, Gaussians) or not rule.has_margins:
         raise ValueError(
             f"LIBSVM's format holds only SVMs, and this is {method_of(model.estimator)}. Use --to onnx."

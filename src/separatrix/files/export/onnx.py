@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper
 
-from separatrix.files.export import refuse_text
 from separatrix.files.export.onnx_graph import Graph
 from separatrix.files.export.onnx_scores import class_scores
 from separatrix.files.streams import writing
@@ -25,7 +24,6 @@ def write(
 ) -> tuple[list[str], list[str]]:
     """The files written, and what their user should know. A pipeline's `steps` go before the model."""
     graph, schema, classes = Graph(), model.schema, model.classes_
-    refuse_text(model, "ONNX")
     if steps is not None:
         from separatrix.files.export.onnx_pipeline import transformed
 
@@ -36,9 +34,8 @@ def write(
         notes.append("Levels must be spelt as the metadata lists them, or in lower, upper or title case.")
         notes.append('Give a missing level as "". Any other string is taken as the commonest level.')
     else:
-        X, is_gap = _standardised(
-            graph, model, graph.input("X", TensorProto.DOUBLE, schema.width), slice(None)
-        )
+        X = graph.input("X", TensorProto.DOUBLE, schema.width)
+        X, is_gap = _standardised(graph, model, X, slice(None))
         if gaps := _gaps(model):
             X = graph.op("Concat", X, _as_numbers(graph, graph.op("Gather", is_gap, gaps, axis=1)), axis=1)
         names = listed(quoted(schema.name(j)) for j in range(schema.width))
@@ -59,10 +56,7 @@ def write(
     graph.output("scores", scores, TensorProto.DOUBLE, len(classes))
     if rule.has_probabilities:
         graph.output("probabilities", graph.op("Softmax", scores, axis=1), TensorProto.DOUBLE, len(classes))
-    metadata: dict[str, Any] = {
-        "classes": classes.tolist(),
-        "columns": [asdict(column) for column in schema.columns],
-    }
+    metadata = {"classes": classes.tolist(), "columns": [asdict(column) for column in schema.columns]}
     if model.threshold is not None:
         metadata["threshold"] = asdict(model.threshold)
         notes.append("The output prediction follows the model's threshold, and so not the highest score.")

@@ -58,6 +58,5 @@ def _first(step: Any) -> Any:
 def _takes_text(step: Any, column: int) -> bool:
     """An encoder's categories show that, as does an imputer's fill."""
     learnt = getattr(step, "categories_", getattr(step, "statistics_", None))
-    return isinstance(step, CountVectorizer) or (
-        learnt is not None and isinstance(np.ravel(learnt[column])[0], str)
-    )
+    has_learnt_text = learnt is not None and isinstance(np.ravel(learnt[column])[0], str)
+    return has_learnt_text or isinstance(step, CountVectorizer)

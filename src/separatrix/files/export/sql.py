@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from separatrix.files.export import refuse_text, sql_cells
+from separatrix.files.export import sql_cells
 from separatrix.files.export.sql_query import MOST_COLUMNS, Query, Value, formula, greatest, lookup, total
 from separatrix.files.streams import writing
 from separatrix.matrix.types import Array
@@ -28,7 +28,6 @@ Planes = Callable[[Array, Array], list[Value]]  # From `coef` and `intercept` to
 
 def write(model: Model, path: str, table: str, dialect: str, keep: Sequence[str] = ()) -> list[str]:
     """Returns what the query's user should know."""
-    refuse_text(model, "SQL")
     query, rule, classes = Query(table, dialect), model.rule, model.classes_.tolist()
     scores = _scores(query, rule, lambda coef, intercept: _planes(query, model, coef, intercept))
     if len(scores) == 1:
@@ -109,7 +108,7 @@ def _scores(query: Query, rule: Rule, planes: Planes) -> list[Value]:
             return [query.let(":b - :a", a=scores[0], b=scores[1])] if len(scores) == 2 else scores
         case OneVsOne(pairs=Hyperplanes(coef, intercept)) if rule.has_probabilities:
             log_odds = planes(-rule.prob_a[:, None] * coef, rule.prob_b - rule.prob_a * intercept)
-            return log_odds if rule.n_classes == 2 else _coupled(query, log_odds, rule.n_support > 0)
+            return log_odds if rule.n_classes == 2 else _coupled(query, log_odds, rule.has_weight)
         case OneVsOne(pairs=Hyperplanes(coef, intercept)):
             scores = planes(coef, intercept)
             return scores if rule.n_classes == 2 else _votes(query, scores, rule)

@@ -91,9 +91,8 @@ def _cut(query: Query, text: Value, mark: str) -> tuple[Value, Value]:
 def _hours(query: Query, hour: Value, rest: Value) -> Value:
     """In UTC, from the hour and the text after its colon, such as "35:10.5 pm" or "35+01:00"."""
     clock, zone = _cut(query, query.let("REPLACE(REPLACE(:t, '-', '+-'), ':', '')", t=rest), "+")
-    zone = query.let(
-        _number(query, query.let("CASE WHEN LENGTH(LTRIM(:z, '-')) = 2 THEN :z || '00' ELSE :z END", z=zone))
-    )
+    zone = query.let("CASE WHEN LENGTH(LTRIM(:z, '-')) = 2 THEN :z || '00' ELSE :z END", z=zone)
+    zone = query.let(_number(query, zone))
     return query.let(
         "CASE WHEN :t LIKE '%am%' AND :hour = 12 THEN 0 WHEN :t LIKE '%pm%' AND :hour < 12 THEN :hour + 12 "
         "ELSE :hour END + :minute / 60 + COALESCE(:second, 0) / 3600 "

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from separatrix.estimators.base import Classifier
 from separatrix.files.streams import Source
 from separatrix.preparation.model import Model
+from separatrix.preparation.notes import listed, quoted
 
 
 class Exported(NamedTuple):
@@ -45,6 +46,11 @@ def export(
     if not isinstance(model, Model | Classifier):
         steps, model = _parted(model, to)
     model = Model.of(model)
+    if texts := [quoted(column.name) for column in model.schema.columns if column.kind == "text"]:
+        raise ValueError(
+            f"An export to {to.upper()} can't carry free text, which this model reads from {listed(texts)}. "
+            "Use separatrix predict, or fit again with --drop."
+        )
     if to == "libsvm":
         from separatrix.files.export import libsvm
 

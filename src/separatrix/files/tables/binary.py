@@ -20,12 +20,10 @@ _MOST_SHEET_CELLS = 200_000_000
 
 
 def read_parquet(stream: Any) -> Iterator[Sheet]:
-    is_plain_file = (
-        isinstance(stream, io.BufferedReader) and isinstance(stream.name, str) and stream.seekable()
-    )
+    is_file = isinstance(stream, io.BufferedReader) and isinstance(stream.name, str) and stream.seekable()
     try:
-        source = stream if is_plain_file else io.BytesIO(stream.read())
-        metadata = metadata_of(stream.name) if is_plain_file else pl.read_parquet_metadata(copy(source))
+        source = stream if is_file else io.BytesIO(stream.read())
+        metadata = metadata_of(stream.name) if is_file else pl.read_parquet_metadata(copy(source))
         frame = stored_columns(pl.scan_parquet(source))
         names = frame.collect_schema().names()
         n_rows, step = frame.select(pl.len()).collect().item(), max(1, _CELLS_AT_A_TIME // max(1, len(names)))

@@ -224,8 +224,7 @@ def _irregular(
                 elif len(row) < width or any(cell.strip() for cell in row[width:]):
                     raise ValueError(
                         f"Row {first_row + len(rows)} has {counted(len(row), 'cell')} where the others have "
-                        f"{width}, "
-                        f"split at {dialect.separator!r}: {quoted(dialect.separator.join(row))}"
+                        f"{width}, split at {dialect.separator!r}: {quoted(dialect.separator.join(row))}"
                     )
             if not row or (is_blank and len(row) == 1 and not lines[reader.line_num - 1].strip()):
                 blank_lines.append(first_row + len(rows))

@@ -96,9 +96,8 @@ def find_layout(sample: Sequence[Sequence[str]], hints: Hints, notes: Notes) -> 
     # Of several header rows, the names are in the one that tells most columns apart.
     head = max(heads, key=lambda i: (judge.is_known(sample[i]), len(set(sample[i]) - {""})), default=None)
     start = heads[-1] + 1 if heads else start if hints.skip is None else first
-    skipped = [
-        f"row {i + 1} {quoted(' '.join(sample[i]).strip())}" for i in filled if i < start and i != head
-    ]
+    above = [i for i in filled if i < start and i != head]
+    skipped = [f"row {i + 1} {quoted(' '.join(sample[i]).strip())}" for i in above]
     notes.count("Skipped", len(skipped), "row", "above the data", skipped)
     used = max(_extent(row) for row in body)
     if head is None:
