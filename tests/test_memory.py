@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 import separatrix as sx
 from separatrix.cli.describing import summary_report
-from separatrix.estimators.footprint import Size, cache_bytes, values_needed
+from separatrix.estimators.inputs import Size, cache_bytes, values_needed
 from separatrix.files.export import libsvm
 from separatrix.matrix import memory
 from separatrix.preparation.model import Model

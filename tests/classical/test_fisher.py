@@ -11,7 +11,7 @@ from sklearn.datasets import load_iris
 from sklearn.metrics import confusion_matrix
 
 from separatrix import LinearDiscriminantAnalysis as Fisher
-from separatrix.estimators.fisher_limits import LARGEST_ORDER
+from separatrix.estimators.fisher_options import LARGEST_ORDER
 from separatrix.solvers import costs
 
 IRIS = load_iris(return_X_y=True)

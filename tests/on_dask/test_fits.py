@@ -17,7 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 import separatrix as sx
 from separatrix.estimators.paths.kernel import SVCPath
 from separatrix.matrix.distributed import chunks
-from separatrix.matrix.distributed.recipes import Recipe
+from separatrix.matrix.distributed.graphs import Recipe
 
 LDA = sx.LinearDiscriminantAnalysis
 MODELS = [LDA(), sx.LeastSquaresClassifier(), sx.LogisticRegression(), sx.LinearSVC(), sx.SVC()]
@@ -254,3 +254,13 @@ def test_fill_values_leave_the_kernel_svm_as_it_is_in_memory():
     assert spread.gamma_ == pytest.approx(whole.gamma_)
     assert spread.convergence_.objective == pytest.approx(whole.convergence_.objective, rel=2e-4)
     assert spread.score(X, y) > 0.7
+
+
+@pytest.mark.parametrize("model", [*MODELS, sx.LinearSVCCV(Cs=[1.0], cv=2)])
+def test_dask_tells_two_fits_with_the_same_parameters_apart(model):
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    fits = [clone(model).fit(X, y) for y in (X[:, 0] > 0, X[:, 0] < 0)]
+    rows = da.from_array(X)
+    lazy = [rows.map_blocks(lambda X, fit: fit.predict(X), fit, drop_axis=1, dtype=bool) for fit in fits]
+    first, second = da.compute(*lazy)
+    assert (first != second).all()

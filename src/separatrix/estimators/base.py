@@ -3,8 +3,8 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import KW_ONLY, field
 from functools import cache
-from numbers import Integral, Real
 from operator import length_hint
 from typing import Any, ClassVar, Self
 
@@ -13,15 +13,22 @@ from scipy.special import expit, log_expit, log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval, StrOptions, make_constraint
+from sklearn.utils._param_validation import make_constraint
 from sklearn.utils.metaestimators import available_if
 
-from separatrix.estimators.borrowed import UNSET
-from separatrix.estimators.footprint import Footprint, Size, check_footprint, check_scores
-from separatrix.estimators.inputs import OneClassError, Training, checked_rows, training
+from separatrix.estimators.inputs import (
+    Footprint,
+    OneClassError,
+    Size,
+    Training,
+    check_footprint,
+    checked_rows,
+    training,
+)
 from separatrix.estimators.on_dask import Method, accuracy, by_block, distributed_training
+from separatrix.estimators.parameters import SHARED_CONSTRAINTS, with_parameters
 from separatrix.estimators.weightless import placed_planes, widen
-from separatrix.matrix import threads
+from separatrix.matrix import memory, threads
 from separatrix.matrix.distributed.chunks import is_dask
 from separatrix.matrix.distributed.rows import DistributedRows
 from separatrix.matrix.types import Array, Rows
@@ -29,20 +36,12 @@ from separatrix.models.rule import Rule
 from separatrix.solvers.monitor import Monitor
 from separatrix.solvers.result import report
 
-POSITIVE = Interval(Real, 0, None, closed="neither")
+_UNSET = "deprecated", "warn"  # What scikit-learn's `get_params` gives for some that were never set.
 
-# The parameters that mean the same in every estimator that has them.
-SHARED_CONSTRAINTS: dict[str, Any] = {
-    "C": [Interval(Real, 0, np.inf, closed="right")],
-    "class_weight": [StrOptions({"balanced"}), dict, None],
-    "max_time": [POSITIVE, None],
-    "n_jobs": [Integral, None],
-    "random_state": ["random_state"],
-    "tol": [POSITIVE],
-    "trace": ["boolean"],
-    "verbose": ["verbose"],
-    "warm_start": ["boolean"],
-}
+
+def l1_share(penalty: str | None, l1_ratio: float | None) -> float:
+    """The share of the penalty that is L1. The names "l1" and "l2" say it themselves."""
+    return {"l1": 1.0, "l2": 0.0}.get(penalty or "", float(l1_ratio or 0))
 
 
 def only_if(check: Callable[[Any], Any]) -> Callable[[Method], Method]:
@@ -50,38 +49,34 @@ def only_if(check: Callable[[Any], Any]) -> Callable[[Method], Method]:
     return available_if(check)
 
 
+@with_parameters
 class Classifier(ClassifierMixin, BaseEstimator):
-    """Subclasses take `class_weight` and `n_jobs`.
-
-    They give `_fit` or a path, `_footprint`, `decision_rule` and `_scored`.
-    """
+    """Subclasses give `_fit` or a path, `_footprint`, `decision_rule` and `_scored`."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = SHARED_CONSTRAINTS
-    class_weight: Any
-    n_jobs: int | None
-    classes_: Array
-    n_features_in_: int
+    _arguments: ClassVar[Any] = object  # The dataclass that `with_parameters` keeps.
+    classes_: Array = field(init=False)
+    n_features_in_: int = field(init=False)
+
+    _: KW_ONLY
+    class_weight: Any = None
+    n_jobs: int | None = None
 
     @classmethod
     @cache
     def _checks(cls) -> dict[str, list[Any]]:
         """Each parameter's constraints, built once. Building them is a third of a small fit."""
         known = cls._parameter_constraints
-        return {
-            name: list(map(make_constraint, known[name])) for name in cls._get_param_names() if name in known
-        }
+        names = (name for name in cls._get_param_names() if name in known)
+        return {name: list(map(make_constraint, known[name])) for name in names}
 
     def check_parameters(self) -> None:
         for name, value in vars(self).items():
-            if isinstance(value, str) and value in UNSET:
+            if isinstance(value, str) and value in _UNSET:
                 setattr(self, name, getattr(type(self)(), name))
         for name, checks in self._checks().items():
             if not any(check.is_satisfied_by(getattr(self, name)) for check in checks):
                 self._validate_params()  # For its message.
-
-    def _keep_arguments(self, arguments: dict[str, Any]) -> None:
-        """Keep a constructor's `locals()` as attributes, as scikit-learn asks, without a line for each."""
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _fit(self, data: Training, monitor: Monitor) -> None:
         """Set the fitted attributes. An earlier fit's are still there, for a warm start."""
@@ -194,7 +189,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def decision_function(self, X: Any) -> Array:
         """The score of each row: positive for `classes_[1]`, or one column a class if there are more."""
         self._require_fit()
-        check_scores(X.shape[0] if getattr(X, "shape", ()) else length_hint(X), len(self.classes_))
+        n_rows, n_classes = X.shape[0] if getattr(X, "shape", ()) else length_hint(X), len(self.classes_)
+        advice = "Score some of the rows at a time, or use predict."
+        memory.require(n_rows * n_classes, f"Scoring {n_rows:,} rows for {n_classes:,} classes", advice)
         with threads.limit(self.n_jobs):
             return self._scored(X, np.asarray)
 
@@ -255,3 +252,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+@with_parameters
+class IterativeClassifier(Classifier):
+    """A classifier whose fit can be watched, stopped and taken up again."""
+
+    _: KW_ONLY
+    warm_start: bool = False
+    max_time: float | None = None
+    trace: bool = False
+    verbose: bool = False
+    random_state: Any = None

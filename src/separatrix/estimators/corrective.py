@@ -7,14 +7,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import StrOptions
 
-from separatrix.estimators.base import POSITIVE, SHARED_CONSTRAINTS
-from separatrix.estimators.far_rows import in_raw, may_round, renumbered, some_rows
-from separatrix.estimators.footprint import Footprint, Size
-from separatrix.estimators.incremental import IncrementalClassifier
-from separatrix.estimators.inputs import Training
-from separatrix.estimators.linear import LinearClassifier
+from separatrix.estimators.base import IterativeClassifier
+from separatrix.estimators.far_rows import in_raw, may_round, renumbered
+from separatrix.estimators.inputs import Footprint, Size, Training
+from separatrix.estimators.linear import IncrementalClassifier, LinearClassifier
+from separatrix.estimators.parameters import COUNT, POSITIVE, SHARED_CONSTRAINTS
 from separatrix.estimators.weightless import placed
 from separatrix.matrix.basis import far_rows
 from separatrix.matrix.columns import Columns
@@ -37,7 +36,7 @@ CONSTRAINTS = SHARED_CONSTRAINTS | {
     "update": [StrOptions({"single", "batch"})],
     "step": [StrOptions(set(STEPS))],
     "eta0": [POSITIVE, None],
-    "max_iter": [Interval(Integral, 1, None, closed="left")],
+    "max_iter": [COUNT],
     "tol": [POSITIVE, None],
     "start": ["array-like", None],
     "standardize": ["boolean"],
@@ -56,7 +55,7 @@ def keep_runs(model: LinearClassifier, data: Training, used: Narrowed, runs: Seq
         state["trace_"] = [[replace(step, rows=data.rows[step.rows]) for step in run.trace] for run in runs]
 
 
-class CorrectiveClassifier(IncrementalClassifier):
+class CorrectiveClassifier(IncrementalClassifier, IterativeClassifier):
     """Subclasses give the problems and their stopping rules."""
 
     update: str
@@ -67,8 +66,6 @@ class CorrectiveClassifier(IncrementalClassifier):
     start: Any
     standardize: bool
     shuffle: bool
-    random_state: Any
-    trace: bool
     columns_: dict[str, Any] | None  # The fields of the `Columns` of all rows seen.
     steps_: Array
     _fewest_wild = 2  # The wild cells for which a stream passes over a row.
@@ -105,11 +102,11 @@ class CorrectiveClassifier(IncrementalClassifier):
         used = self._narrowed(data, earlier, resumes)
         earlier = earlier and earlier.each(lambda values: values[used.columns])
         starts = self._starts(data, used, resumes)
+        narrow = replace(data, X=used.X)
         if is_stream:
-            steps = self.steps_ if resumes else None
-            runs = self._stream(replace(data, X=used.X), used, monitor, starts, steps, earlier)
+            runs = self._stream(narrow, used, monitor, starts, resumes, earlier)
         else:
-            runs = self._whole(replace(data, X=used.X), used, monitor, starts)
+            runs = self._whole(narrow, used, monitor, starts)
         keep_runs(self, data, used, runs)
         self.steps_ = np.array([run.steps for run in runs], np.float64)
 
@@ -126,8 +123,8 @@ class CorrectiveClassifier(IncrementalClassifier):
             starts = self._default_starts(problems)
         else:
             starts = problems.from_raw(basis.from_raw(starts) if basis else starts)
-        plan = self._plan(stopping_of, n_epochs, 0, is_stream=False)
-        runs = in_raw(self._descend(problems, plan, starts, np.zeros(len(starts)), monitor), basis)
+        task = problems, stopping_of, n_epochs
+        runs = in_raw(self._descend(task, starts, np.zeros(len(starts)), monitor, is_stream=False), basis)
         if basis or may_round(design):
             return [self._rechecked(run, data, p) for p, run in enumerate(runs)]
         return runs
@@ -138,16 +135,16 @@ class CorrectiveClassifier(IncrementalClassifier):
         used: Narrowed,
         monitor: Monitor,
         starts: Array | None,
-        steps: Array | None,
+        resumes: bool,
         earlier: Columns | None,
     ) -> list[Run]:
         # A stream can't take back a scale that a stray row has set, so such rows are passed over.
         strays = far_rows(data.X, self._fewest_wild) if self.standardize else NO_ROWS
         rows = np.delete(np.arange(len(data.labels)), strays)
         has_strays = 0 < len(strays) <= _MOST_STRAYS * len(data.labels)
-        part = some_rows(data, rows) if has_strays else data
+        part = data.take(rows) if has_strays else data
         design, columns = self._conditioned(part, used, earlier)
-        problems, stopping_of, n_epochs = self._task(part, design, columns, is_stream=True)
+        problems, stopping_of, _ = self._task(part, design, columns, is_stream=True)
         if starts is None:
             starts = self._default_starts(problems)
         elif earlier and columns:
@@ -156,16 +153,19 @@ class CorrectiveClassifier(IncrementalClassifier):
             starts = np.column_stack([starts[:, 0] + w @ earlier.mean, w * scale])
         else:
             starts = problems.from_raw(starts)
-        steps = np.zeros(len(starts)) if steps is None else steps
-        plan = self._plan(stopping_of, n_epochs, int(steps.sum()), is_stream=True)
-        runs = self._descend(problems, plan, starts, steps, monitor)
+        steps = self.steps_ if resumes else np.zeros(len(starts))
+        runs = self._descend((problems, stopping_of, 1), starts, steps, monitor, is_stream=True)
         if has_strays:
             return [self._rechecked(renumbered(run, rows), data, p) for p, run in enumerate(runs)]
         return runs
 
     def _descend(
-        self, problems: Problems, plan: Plan, starts: Array, steps: Array, monitor: Monitor
+        self, task: Task, starts: Array, steps: Array, monitor: Monitor, is_stream: bool
     ) -> list[Run]:
+        (problems, stopping_of, n_epochs), seed = task, self._seed(int(steps.sum()))
+        rule, width = Rule(self.step, None if self.eta0 is None else float(self.eta0)), self.n_features_in_
+        takes_shortcuts = seed is not None and self.tol is not None and not is_stream
+        plan = Plan(rule, stopping_of, n_epochs, seed, self.trace, is_stream, takes_shortcuts, width)
         train = train_in_batches if self.update == "batch" else train_by_rows
         return train(problems, plan, np.ascontiguousarray(starts), steps, monitor)
 
@@ -208,12 +208,3 @@ class CorrectiveClassifier(IncrementalClassifier):
             return None
         state = self.random_state
         return int(state if isinstance(state, Integral) else check_random_state(state).randint(2**31)) + steps
-
-    def _plan(
-        self, stopping_of: Callable[[int], StoppingRule], n_epochs: int, steps: int, is_stream: bool
-    ) -> Plan:
-        seed = self._seed(steps)
-        rule = Rule(self.step, None if self.eta0 is None else float(self.eta0))
-        takes_shortcuts = seed is not None and self.tol is not None and not is_stream
-        n_epochs, width = 1 if is_stream else n_epochs, self.n_features_in_
-        return Plan(rule, stopping_of, n_epochs, seed, self.trace, is_stream, takes_shortcuts, width)

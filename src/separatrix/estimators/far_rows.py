@@ -9,7 +9,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from separatrix.estimators.inputs import Training
 from separatrix.matrix.basis import Basis, sample_of
 from separatrix.matrix.design import Design
 from separatrix.matrix.types import Array, Rows
@@ -36,12 +35,6 @@ def attempts(X: Rows, signs: Array, far: Array, run_on: Callable[[Array], Run]) 
         if not is_wanted.any():
             return runs
         is_in |= is_wanted
-
-
-def some_rows(data: Training, rows: Array) -> Training:
-    return replace(
-        data, X=data.X[rows], labels=data.labels[rows], weights=data.weights[rows], rows=data.rows[rows]
-    )
 
 
 def renumbered(run: Run, rows: Array) -> Run:

@@ -1,23 +1,25 @@
 """Fisher's linear discriminant: a projection, and the Gaussian classifier on it."""
 
-from dataclasses import replace
-from numbers import Integral
+from dataclasses import KW_ONLY, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
+from sklearn.utils._param_validation import HasMethods, StrOptions
 
 from separatrix.diagnostics.canonical import canonical_of
-from separatrix.estimators.base import SHARED_CONSTRAINTS
-from separatrix.estimators.borrowed import NOT_NEGATIVE, SHARE
-from separatrix.estimators.covariance import DEFAULT_TOL, estimated_sums, refuse_to_drop
-from separatrix.estimators.far_rows import some_rows
-from separatrix.estimators.fisher_limits import check_request, checked_priors, footprint
-from separatrix.estimators.footprint import Footprint, Size
-from separatrix.estimators.incremental import IncrementalClassifier
-from separatrix.estimators.inputs import Training
+from separatrix.estimators.fisher_options import (
+    DEFAULT_TOL,
+    check_request,
+    checked_priors,
+    estimated_sums,
+    footprint,
+    refuse_to_drop,
+)
+from separatrix.estimators.inputs import Footprint, Size, Training
+from separatrix.estimators.linear import IncrementalClassifier
 from separatrix.estimators.on_dask import by_block, refuse_width
+from separatrix.estimators.parameters import NOT_NEGATIVE, SHARE, SHARED_CONSTRAINTS, with_parameters
 from separatrix.estimators.weightless import placed, weighted_priors
 from separatrix.matrix import threads
 from separatrix.matrix.basis import Basis, far_rows, ordinary_rows
@@ -44,6 +46,7 @@ from separatrix.solvers.monitor import Monitor
 _MOST_KEPT = 1_000_000  # The values that a fit adds to the model in case partial_fit follows.
 
 
+@with_parameters
 class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, IncrementalClassifier):
     """Project onto the directions that best part the classes, and classify there by Bayes's rule.
 
@@ -76,7 +79,6 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
 
     _parameter_constraints: ClassVar[dict[str, Any]] = SHARED_CONSTRAINTS | {
         "criterion": [StrOptions({"determinant", "trace"})],
-        "n_components": [Interval(Integral, 1, None, closed="left"), None],
         "priors": ["array-like", None],
         "variance": [StrOptions({"pooled", "per_class"})],
         "shrinkage": [StrOptions({"auto"}), SHARE, None],
@@ -86,27 +88,21 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         "store_covariance": ["boolean"],
     }
     _gives_probabilities = True
-    scalings_: Array
-    sums_: ClassSums
-    basis_: dict[str, Any]  # The fields of the `Basis` that the sums are in, if they needed one.
-    held_rows_: tuple[Rows, Array, Array]
+    scalings_: Array = field(init=False)
+    sums_: ClassSums = field(init=False)
+    basis_: dict[str, Any] = field(init=False)  # Of the `Basis` that the sums are in, if they needed one.
+    held_rows_: tuple[Rows, Array, Array] = field(init=False)
 
-    def __init__(
-        self,
-        criterion: str = "determinant",
-        *,
-        n_components: int | None = None,
-        priors: Any = None,
-        variance: str = "pooled",
-        shrinkage: Any = None,
-        store_covariance: bool = False,
-        covariance_estimator: Any = None,
-        solver: str = "svd",
-        tol: float = DEFAULT_TOL,
-        class_weight: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self._keep_arguments(locals())
+    criterion: str = "determinant"
+    _: KW_ONLY
+    n_components: int | None = None
+    priors: Any = None
+    variance: str = "pooled"
+    shrinkage: Any = None
+    store_covariance: bool = False
+    covariance_estimator: Any = None
+    solver: str = "svd"
+    tol: float = DEFAULT_TOL
 
     @by_block
     def transform(self, X: Any) -> Array:
@@ -142,9 +138,8 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         if hasattr(self, "coef_"):
             wide: dict[str, Any] = super()._among_classes(is_solved)
         else:  # A prior of 0 keeps a class from winning.
-            wide = {
-                "class_covariances_": placed(self.class_covariances_, is_solved, self.class_covariances_[0])
-            }
+            own = self.class_covariances_
+            wide = {"class_covariances_": placed(own, is_solved, own[0])}
         if hasattr(self, "sums_"):
             names = ("counts", "means", "within")[: 2 + (len(self.sums_.within) > 1)]
             parts: dict[str, Any] = {name: placed(getattr(self.sums_, name), is_solved) for name in names}
@@ -212,7 +207,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         within: Within
         if by_rows:
             if self.shrinkage == "auto" and (rows := ordinary_rows(data.X, data.labels)) is not None:
-                data = some_rows(data, rows)
+                data = data.take(rows)
             if self.criterion == "trace" and len(far := far_rows(data.X)):
                 raise ValueError(
                     f"Row {data.rows[far[0]]} (counting from 0) holds a fill value, beside which the trace "
@@ -230,9 +225,8 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
             within = self._tall(in_memory(data.X, data.labels, data.weights), n_classes, earlier)
         self._solve(within, data, monitor)
         if self._stores_scatter(d):
-            self._store_scatter(
-                within, class_sums(design, data.labels, data.weights, n_classes) if by_rows else self.sums_
-            )
+            sums = class_sums(design, data.labels, data.weights, n_classes) if by_rows else self.sums_
+            self._store_scatter(within, sums)
 
     def _tall(self, passes: Passes, n_classes: int, earlier: Resolved | None) -> TallWithin:
         """Keep the sums of these rows and any earlier ones, in a basis that loses no digits."""
@@ -317,6 +311,4 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
             scatter, offsets = basis.covectors(basis.covectors(scatter).T), basis.covectors(offsets)
         self.within_scatter_, self.between_scatter_ = scatter, (offsets.T * within.counts) @ offsets
         self.total_scatter_ = self.within_scatter_ + self.between_scatter_
-        self.covariance_ = (1 - within.shrinkage) / within.total * self.within_scatter_ + np.diag(
-            within.ridge
-        )
+        self.covariance_ = (1 - within.shrinkage) / within.total * scatter + np.diag(within.ridge)

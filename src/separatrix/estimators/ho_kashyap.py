@@ -1,17 +1,13 @@
 """The Ho-Kashyap procedure: a separating plane, or a proof that there is none."""
 
-from dataclasses import replace
-from numbers import Integral
+from dataclasses import KW_ONLY, replace
 from typing import Any, ClassVar
 
-from sklearn.utils._param_validation import Interval
-
-from separatrix.estimators.base import POSITIVE, SHARED_CONSTRAINTS
 from separatrix.estimators.corrective import keep_runs
 from separatrix.estimators.far_rows import attempts, in_raw, margins, may_round
-from separatrix.estimators.footprint import Footprint, Size
-from separatrix.estimators.inputs import Training
-from separatrix.estimators.outputs import OUTPUTS_CONSTRAINT, SquaredErrorClassifier, goals
+from separatrix.estimators.inputs import Footprint, Size, Training
+from separatrix.estimators.outputs import SquaredErrorClassifier, goals
+from separatrix.estimators.parameters import COUNT, POSITIVE, SHARED_CONSTRAINTS, with_parameters
 from separatrix.matrix.basis import far_rows
 from separatrix.matrix.design import Design
 from separatrix.matrix.empty_columns import Narrowed
@@ -24,6 +20,7 @@ from separatrix.solvers.monitor import Monitor
 _MOST_OUTPUTS = 500_000_000
 
 
+@with_parameters
 class HoKashyap(SquaredErrorClassifier):
     """Least squares that raises the desired outputs of rows beyond them. Many classes go against the rest.
 
@@ -47,27 +44,20 @@ class HoKashyap(SquaredErrorClassifier):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = SHARED_CONSTRAINTS | {
         "eta0": [POSITIVE],
-        "outputs": OUTPUTS_CONSTRAINT,
         "tol": [POSITIVE, None],
-        "max_iter": [Interval(Integral, 1, None, closed="left")],
+        "max_iter": [COUNT],
         "exact": ["boolean"],
     }
 
-    def __init__(
-        self,
-        eta0: float = 0.9,
-        *,
-        outputs: Any = 1.0,
-        tol: float | None = 1e-4,
-        max_iter: int = 1000,
-        exact: bool = True,
-        trace: bool = False,
-        class_weight: Any = None,
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self._keep_arguments(locals())
+    eta0: float = 0.9
+    _: KW_ONLY
+    outputs: Any = 1.0
+    tol: float | None = 1e-4
+    max_iter: int = 1000
+    exact: bool = True
+    trace: bool = False
+    max_time: float | None = None
+    verbose: bool = False
 
     def _footprint(self, size: Size) -> Footprint:
         return Footprint(rows=16, planes=3, in_squares=7 * size.factorised_square())
@@ -121,6 +111,5 @@ def _rechecked(run: Run, X: Rows, signs: Array) -> Run:
     if run.convergence.status != "separated" or (margins(X, signs, run.plane) > 0).all():
         return run
     advice = "A plane separates the classes, but scores in the units of X lose it to rounding. Centre X."
-    return replace(
-        run, convergence=replace(run.convergence, converged=False, status="undecided", advice=advice)
-    )
+    ending = replace(run.convergence, converged=False, status="undecided", advice=advice)
+    return replace(run, convergence=ending)

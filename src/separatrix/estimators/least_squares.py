@@ -1,16 +1,14 @@
 """The least-squares classifier: the pseudoinverse solution of Ya = b."""
 
-from numbers import Real
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
 
-from separatrix.estimators.base import SHARED_CONSTRAINTS
-from separatrix.estimators.footprint import Footprint, Size
-from separatrix.estimators.inputs import Training
+from separatrix.estimators.inputs import Footprint, Size, Training
 from separatrix.estimators.on_dask import refuse_options, refuse_width
-from separatrix.estimators.outputs import OUTPUTS_CONSTRAINT, SquaredErrorClassifier, goals
+from separatrix.estimators.outputs import SquaredErrorClassifier, goals
+from separatrix.estimators.parameters import NOT_NEGATIVE, SHARED_CONSTRAINTS, with_parameters
 from separatrix.matrix.design import Design
 from separatrix.matrix.distributed.rows import DistributedRows
 from separatrix.matrix.empty_columns import Narrowed
@@ -21,6 +19,7 @@ from separatrix.solvers.monitor import Monitor
 from separatrix.solvers.result import combined
 
 
+@with_parameters
 class LeastSquaresClassifier(SquaredErrorClassifier):
     """Minimise the sum of (z * g(x) - b)^2, plus alpha * |w|^2. Many classes go one against the rest.
 
@@ -38,15 +37,11 @@ class LeastSquaresClassifier(SquaredErrorClassifier):
     convergence_ : only where the data needed conjugate gradients in place of a factorisation.
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = SHARED_CONSTRAINTS | {
-        "alpha": [Interval(Real, 0, None, closed="left")],
-        "outputs": OUTPUTS_CONSTRAINT,
-    }
+    _parameter_constraints: ClassVar[dict[str, Any]] = SHARED_CONSTRAINTS | {"alpha": [NOT_NEGATIVE]}
 
-    def __init__(
-        self, alpha: float = 0.0, *, outputs: Any = 1.0, class_weight: Any = None, n_jobs: int | None = None
-    ) -> None:
-        self._keep_arguments(locals())
+    alpha: float = 0.0
+    _: KW_ONLY
+    outputs: Any = 1.0
 
     def _footprint(self, size: Size) -> Footprint:
         # It works from the classes' sums, until it has to iterate or each row has its own output.
@@ -58,11 +53,8 @@ class LeastSquaresClassifier(SquaredErrorClassifier):
         used = Narrowed.of(data.X, len(data.classes))
         design, wanted = Design.of(used.X), goals(data, self.outputs)
         self.__dict__.pop("convergence_", None)
-        if (
-            wanted.by_row is None
-            and costs.least_squares_factorises(design, self.alpha)
-            and not costs.factorises_rows(design.shape)
-        ):
+        has_sums = wanted.by_row is None and not costs.factorises_rows(design.shape)
+        if has_sums and costs.least_squares_factorises(design, self.alpha):
             passes = in_memory(used.X, data.labels, data.weights)
             first = summed(passes, len(data.classes), each=False)
             planes = by_class(passes, first, wanted.signs * wanted.by_class, self.alpha)

@@ -1,18 +1,16 @@
 """The linear support vector classifier."""
 
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils._param_validation import StrOptions
-from sklearn.utils.validation import check_is_fitted
 
 from separatrix.diagnostics import kkt
-from separatrix.estimators.base import SHARED_CONSTRAINTS
-from separatrix.estimators.borrowed import ROUTE_CONSTRAINTS
-from separatrix.estimators.footprint import Footprint, Size
-from separatrix.estimators.inputs import training
+from separatrix.estimators.inputs import Footprint, Size, training
 from separatrix.estimators.linear import LinearClassifier, one_against_rest
 from separatrix.estimators.on_dask import refuse_options
+from separatrix.estimators.parameters import SHARED_CONSTRAINTS, with_parameters
 from separatrix.estimators.paths.base import Path, PathClassifier
 from separatrix.estimators.paths.hinge import (
     DistributedHingePath,
@@ -28,6 +26,7 @@ from separatrix.matrix.types import Array
 from separatrix.solvers.monitor import Monitor
 
 
+@with_parameters
 class LinearSVC(LinearClassifier, PathClassifier):
     """The textbook linear SVM, whose intercept is not penalised. Many classes go one against the rest.
 
@@ -55,38 +54,24 @@ class LinearSVC(LinearClassifier, PathClassifier):
     convergence_, n_iter_ : how near the optimum the fit got, and in how many steps.
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **SHARED_CONSTRAINTS,
-        **ROUTE_CONSTRAINTS,
+    _parameter_constraints: ClassVar[dict[str, Any]] = SHARED_CONSTRAINTS | {
         "multi_class": [StrOptions({"ovr", "crammer_singer"})],
         "loss": [StrOptions({"hinge", "squared_hinge"})],
         "penalty": [StrOptions({"l1", "l2"})],
-        "fit_intercept": ["boolean"],
     }
     _has_margins = True
     _paths = HingePath, DistributedHingePath
 
-    def __init__(
-        self,
-        C: float = 1.0,
-        loss: str = "hinge",
-        *,
-        penalty: str = "l2",
-        tol: float = 1e-4,
-        fit_intercept: bool = True,
-        class_weight: Any = None,
-        warm_start: bool = False,
-        max_time: float | None = None,
-        trace: bool = False,
-        verbose: bool = False,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        multi_class: str = "ovr",
-        dual: bool | str = "auto",
-        max_iter: int = 1000,
-        intercept_scaling: float = 1.0,
-    ) -> None:
-        self._keep_arguments(locals())
+    C: float = 1.0
+    loss: str = "hinge"
+    _: KW_ONLY
+    penalty: str = "l2"
+    tol: float = 1e-4
+    fit_intercept: bool = True
+    multi_class: str = "ovr"
+    dual: bool | str = "auto"
+    max_iter: int = 1000
+    intercept_scaling: float = 1.0
 
     def check_parameters(self) -> None:
         super().check_parameters()
@@ -112,7 +97,7 @@ class LinearSVC(LinearClassifier, PathClassifier):
 
     def drop_support_vectors(self) -> Self:
         """Keep only the planes, so that the model is small and holds no training row. `kkt` then refuses."""
-        check_is_fitted(self)
+        self._require_fit()
         for state in (self.__dict__, self.__dict__.get("as_solved_", {})):
             for name in ("support_", "support_vectors_", "n_support_", "dual_coef_"):
                 state.pop(name, None)
@@ -121,14 +106,15 @@ class LinearSVC(LinearClassifier, PathClassifier):
     @on_weighted_classes
     def kkt(self, X: Any, y: Any, sample_weight: Any = None) -> kkt.KKT | kkt.KKTByProblem:
         """The optimality conditions, worked out afresh in float64 from the model and its training data."""
-        if hasattr(self, "classes_") and not hasattr(self, "support_"):
+        self._require_fit()
+        if "support_" not in vars(self):
             raise ValueError(
                 "The model has no alphas to check: they were dropped, or it was fitted on Dask or under L1. "
                 "convergence_ has its gap."
             )
         with threads.limit(self.n_jobs):
             data = training(self._new_rows(X), y, sample_weight, self.class_weight)
-            design = design_of(self, data.X)
+            design, is_squared = design_of(self, data.X), self.loss == "squared_hinge"
 
             def check(problem: int, signs: Array) -> kkt.KKT:
                 is_same = np.array_equal(data.classes, self.classes_)
@@ -136,10 +122,8 @@ class LinearSVC(LinearClassifier, PathClassifier):
                     raise ValueError(kkt.OTHER_DATA)
                 plane, costs = (self._dense_coef()[problem], self.intercept_[problem]), self.C * data.weights
                 return kkt.check_plane(
-                    design, plane, signs, costs, alphas, rows=data.rows, squared=self.loss == "squared_hinge"
+                    design, plane, signs, costs, alphas, rows=data.rows, squared=is_squared
                 )
 
             reports = one_against_rest(data, Monitor(), check)
-        return kkt.gathered(
-            {problem_name(data.classes, problem): each for problem, each in enumerate(reports)}
-        )
+        return kkt.gathered({problem_name(data.classes, k): each for k, each in enumerate(reports)})

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import KW_ONLY, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,18 +11,17 @@ from sklearn.utils._param_validation import StrOptions
 
 from separatrix.diagnostics.inference import Inference
 from separatrix.diagnostics.summary import Summary, Units, summarise
-from separatrix.estimators.base import SHARED_CONSTRAINTS
-from separatrix.estimators.borrowed import (
-    NOT_NEGATIVE,
-    PENALTIES,
-    ROUTE_CONSTRAINTS,
-    SHARE,
-    OneNumber,
-    l1_share,
-)
-from separatrix.estimators.footprint import LARGEST_HESSIAN, Footprint, Size
+from separatrix.estimators.base import l1_share
+from separatrix.estimators.inputs import LARGEST_HESSIAN, Footprint, Size
 from separatrix.estimators.linear import LinearClassifier
 from separatrix.estimators.on_dask import refuse_options
+from separatrix.estimators.parameters import (
+    NOT_NEGATIVE,
+    PENALTIES,
+    SHARE,
+    SHARED_CONSTRAINTS,
+    with_parameters,
+)
 from separatrix.estimators.paths.base import Path, PathClassifier
 from separatrix.estimators.paths.l1 import L1LogisticPath
 from separatrix.estimators.paths.logistic import DistributedLogisticPath, LogisticPath
@@ -36,6 +36,44 @@ _FINEST_TOL = 1e-10  # What tol=0 stands for: rounding seldom lets a gap be 0.
 _WARNINGS = {"separation": SeparationWarning, "collinearity": CollinearityWarning}
 
 
+class _Repeated:
+    length = 1
+
+    def __getitem__(self, index: Any) -> Any:
+        return ([self.real] * self.length)[index]  # type: ignore[attr-defined]
+
+
+class _Float(_Repeated, float): ...
+
+
+class _Int(_Repeated, int): ...
+
+
+class OneNumber:
+    """An attribute that is one number here, and that scikit-learn repeats in an array. `[0]` reads it too."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, model: Any, owner: type) -> Any:
+        if model is None:
+            return self
+        if self._name not in vars(model):
+            raise AttributeError(f"{owner.__name__!r} object has no attribute {self._name!r}")
+        if not isinstance(value := vars(model)[self._name], int | float):
+            return value
+        number = _Int(value) if isinstance(value, int) else _Float(value)
+        number.length = len(getattr(model, "intercept_", [0]))
+        return number
+
+    def __set__(self, model: Any, value: Any) -> None:
+        vars(model)[self._name] = value
+
+    def __delete__(self, model: Any) -> None:
+        del vars(model)[self._name]
+
+
+@with_parameters
 class LogisticRegression(LinearClassifier, PathClassifier):
     """Maximum likelihood with a ridge, L1 or elastic net penalty; softmax for more than two classes.
 
@@ -68,50 +106,36 @@ class LogisticRegression(LinearClassifier, PathClassifier):
     inference_ : what `summary` needs, with any `.separation` and `.collinear` columns.
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **SHARED_CONSTRAINTS,
+    _parameter_constraints: ClassVar[dict[str, Any]] = SHARED_CONSTRAINTS | {
         "firth": ["boolean"],
-        **ROUTE_CONSTRAINTS,
         "l1_ratio": [SHARE, None],
         "penalty": [StrOptions({"auto", *PENALTIES}), None],
         "multi_class": [StrOptions({"auto", "ovr", "multinomial"})],
         "tol": [NOT_NEGATIVE],
         "priors": ["array-like", dict, None],
-        "fit_intercept": ["boolean"],
     }
     _gives_probabilities = True
     _paths = LogisticPath, DistributedLogisticPath
     n_iter_ = OneNumber()
-    inference_: Inference
-    convergence_: Convergence
-    priors_: Array
-    class_shares_: Array
-    _origin: Array | None = None
+    inference_: Inference = field(init=False)
+    convergence_: Convergence = field(init=False)
+    priors_: Array = field(init=False)
+    class_shares_: Array = field(init=False)
+    _origin: Array = field(init=False)  # Only during `fit_prepared`.
 
-    def __init__(
-        self,
-        C: float = 1.0,
-        firth: bool = False,
-        *,
-        l1_ratio: float | None = 0.0,
-        priors: Any = None,
-        tol: float = 1e-6,
-        fit_intercept: bool = True,
-        class_weight: Any = None,
-        warm_start: bool = False,
-        max_time: float | None = None,
-        trace: bool = False,
-        verbose: bool = False,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        penalty: str | None = "auto",
-        multi_class: str = "auto",
-        solver: str = "lbfgs",
-        dual: bool = False,
-        max_iter: int = 100,
-        intercept_scaling: float = 1.0,
-    ) -> None:
-        self._keep_arguments(locals())
+    C: float = 1.0
+    firth: bool = False
+    _: KW_ONLY
+    l1_ratio: float | None = 0.0
+    priors: Any = None
+    tol: float = 1e-6
+    fit_intercept: bool = True
+    penalty: str | None = "auto"
+    multi_class: str = "auto"
+    solver: str = "lbfgs"
+    dual: bool = False
+    max_iter: int = 100
+    intercept_scaling: float = 1.0
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to the rows X and labels y. A weight of k counts as k copies of a row."""
@@ -187,9 +211,7 @@ class LogisticRegression(LinearClassifier, PathClassifier):
         self._require_fit()
         d = self.coef_.shape[1]
         names = self._names() if names is None else [str(name) for name in names]
-        centre, scale = (
-            np.full(d, x, float) if np.ndim(x) == 0 else np.array(x, float) for x in (centre, scale)
-        )
+        centre, scale = (np.array(x, float) if np.ndim(x) else np.full(d, x, float) for x in (centre, scale))
         if not 0 < level < 1:
             raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level}.")
         if not (len(names),) == centre.shape == scale.shape == (d,):

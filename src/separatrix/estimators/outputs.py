@@ -4,15 +4,11 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils._param_validation import StrOptions
 
-from separatrix.estimators.base import POSITIVE
 from separatrix.estimators.inputs import Training
 from separatrix.estimators.linear import LinearClassifier
 from separatrix.matrix.types import Array
 from separatrix.solvers.corrective.criteria import Goals
-
-OUTPUTS_CONSTRAINT = [POSITIVE, StrOptions({"balanced"}), dict, "array-like"]
 
 
 class SquaredErrorClassifier(LinearClassifier):

@@ -1,30 +1,36 @@
 """The perceptron, and its squared and relaxation criteria."""
 
-from dataclasses import replace
-from numbers import Integral, Real
+from dataclasses import KW_ONLY, field, replace
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from separatrix.estimators.borrowed import NOT_NEGATIVE, PENALTIES, SHARE
+from separatrix.estimators.base import l1_share
 from separatrix.estimators.corrective import CONSTRAINTS, CorrectiveClassifier, Task, keep_runs
-from separatrix.estimators.far_rows import attempts, margins, some_rows
+from separatrix.estimators.far_rows import attempts, margins
 from separatrix.estimators.inputs import Training
+from separatrix.estimators.linear import one_against_rest
 from separatrix.estimators.outputs import goals
-from separatrix.estimators.plain_perceptron import plain_option, plain_runs
+from separatrix.estimators.parameters import COUNT, NOT_NEGATIVE, PENALTIES, SHARE, with_parameters
 from separatrix.matrix.basis import far_rows
 from separatrix.matrix.columns import Columns
 from separatrix.matrix.design import Design
 from separatrix.matrix.empty_columns import Narrowed
 from separatrix.matrix.types import Array
+from separatrix.solvers.corrective import decay
 from separatrix.solvers.corrective.criteria import CRITERIA, Problems
 from separatrix.solvers.corrective.descent import NEED_CURVATURE
 from separatrix.solvers.corrective.epochs import Run
 from separatrix.solvers.corrective.perceptron import Pocket, mean_difference, recounted
 from separatrix.solvers.monitor import Monitor
 
+_NEEDS = {"criterion": "perceptron", "update": "single", "step": "constant", "trace": False}
 
+
+@with_parameters
 class Perceptron(CorrectiveClassifier):
     """Correct the weights for rows on the wrong side, until there are none.
 
@@ -68,48 +74,36 @@ class Perceptron(CorrectiveClassifier):
         "penalty": [StrOptions(PENALTIES), None],
         "alpha": [NOT_NEGATIVE],
         "l1_ratio": [SHARE],
-        "fit_intercept": ["boolean"],
         "early_stopping": ["boolean"],
         "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
-        "n_iter_no_change": [Interval(Integral, 1, None, closed="left")],
+        "n_iter_no_change": [COUNT],
     }
 
     # The mistake bound grows with the square of the longest row, and rare values make rows long.
     _bounds_extremes = True
     _fewest_wild = 1
-    warm_start: bool
-    n_iter_: int
-    t_: float
+    n_iter_: int = field(init=False)
+    t_: float = field(init=False)
 
-    def __init__(
-        self,
-        criterion: str = "perceptron",
-        update: str = "single",
-        max_iter: int = 1000,
-        *,
-        margin: float | None = None,
-        step: str = "constant",
-        eta0: float | None = None,
-        tol: float | None = 1e-3,
-        n_iter_no_change: int = 5,
-        start: Any = None,
-        standardize: bool = True,
-        shuffle: bool = True,
-        random_state: Any = 0,
-        trace: bool = False,
-        penalty: str | None = None,
-        alpha: float = 1e-4,
-        l1_ratio: float = 0.15,
-        fit_intercept: bool = True,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        class_weight: Any = None,
-        warm_start: bool = False,
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self._keep_arguments(locals())
+    criterion: str = "perceptron"
+    update: str = "single"
+    max_iter: int = 1000
+    _: KW_ONLY
+    margin: float | None = None
+    step: str = "constant"
+    eta0: float | None = None
+    tol: float | None = 1e-3
+    n_iter_no_change: int = 5
+    start: Any = None
+    standardize: bool = True
+    shuffle: bool = True
+    random_state: Any = 0
+    penalty: str | None = None
+    alpha: float = 1e-4
+    l1_ratio: float = 0.15
+    fit_intercept: bool = True
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, coef_init: Any = None, intercept_init: Any = None
@@ -130,10 +124,10 @@ class Perceptron(CorrectiveClassifier):
 
     def _train(self, data: Training, monitor: Monitor, is_stream: bool, resumes: bool) -> None:
         visits = getattr(self, "t_", 1.0) if is_stream and resumes else 1.0
-        if plain_option(self):
+        if _plain_option(self):
             used = self._narrowed(data, None, resumes)
             seed, starts = self._seed(int(visits) - 1), self._starts(data, used, resumes)
-            runs = plain_runs(self, replace(data, X=used.X), starts, seed, monitor, is_stream)
+            runs = _plain_runs(self, replace(data, X=used.X), starts, seed, monitor, is_stream)
             keep_runs(self, data, used, runs)
             self.columns_, self.steps_ = None, np.array([run.steps for run in runs], np.float64)
         else:
@@ -164,9 +158,7 @@ class Perceptron(CorrectiveClassifier):
         def around_far_rows(p: int, signs: Array) -> Run:
             pair = replace(data, labels=(signs > 0).astype(np.intp), classes=np.arange(2))
             start = None if starts is None else starts[[p]]
-            runs = attempts(
-                data.X, signs, far, lambda rows: whole(some_rows(pair, rows), used, monitor, start)[0]
-            )
+            runs = attempts(data.X, signs, far, lambda rows: whole(pair.take(rows), used, monitor, start)[0])
             # The last attempt has the last word on why errors remain, but an earlier one may make fewer.
             runs = [self._rechecked(replace(run, convergence=runs[-1].convergence), data, p) for run in runs]
             return min(reversed(runs), key=lambda run: run.convergence.gap)
@@ -180,3 +172,50 @@ class Perceptron(CorrectiveClassifier):
     def _default_starts(self, problems: Problems) -> Array:
         is_flat_at_zero = problems.criterion.is_squared and self._margin == 0
         return mean_difference(problems) if is_flat_at_zero else super()._default_starts(problems)
+
+
+def _plain_option(model: Any) -> str:
+    """The first of the options from scikit-learn that is set, as it is written; or nothing."""
+    if _strength(model):
+        return f"penalty={model.penalty!r}"
+    return "fit_intercept=False" if not model.fit_intercept else "early_stopping=True" * model.early_stopping
+
+
+def _plain_runs(
+    model: Any, data: Training, starts: Array | None, seed: int | None, monitor: Monitor, is_stream: bool
+) -> list[Run]:
+    """A run for each two-class problem, with a penalty, no intercept or early stopping."""
+    for name, needed in _NEEDS.items():
+        if getattr(model, name) != needed:
+            raise ValueError(f"{_plain_option(model)} needs {name}={needed!r}. Change one or the other.")
+    if is_stream and model.early_stopping:
+        raise ValueError("early_stopping should be False with partial_fit, which makes one pass.")
+    if starts is not None and starts[:, 0].any() and not model.fit_intercept:
+        raise ValueError("With fit_intercept=False, the intercept to start from must be 0.")
+    alpha, share = _strength(model), l1_share(model.penalty, model.l1_ratio)
+    rate, has_intercept = float(model.eta0 or 1), bool(model.fit_intercept)
+    update = decay.Update(rate, model._margin, alpha * share, alpha * (1 - share), has_intercept)
+    is_held_out = _held_out(model, data) if model.early_stopping else np.zeros(len(data.labels), bool)
+    n_epochs, design = 1 if is_stream else model.max_iter, Design.of(data.X)
+    schedule = decay.Schedule(n_epochs, model.tol, model.n_iter_no_change, seed, is_held_out)
+
+    def run(problem: int, signs: Array) -> Run:
+        start = np.zeros(1 + data.shape[1]) if starts is None else starts[problem]
+        return decay.train(design, signs, data.weights, start, update, schedule, monitor)
+
+    return one_against_rest(data, monitor, run)
+
+
+def _strength(model: Any) -> float:
+    return 0.0 if model.penalty in (None, "none") else float(model.alpha)
+
+
+def _held_out(model: Any, data: Training) -> Array:
+    """A random share of each class, but never all of it."""
+    generator, is_held_out = check_random_state(model.random_state), np.zeros(len(data.labels), bool)
+    for label in range(len(data.classes)):
+        rows = generator.permutation(np.flatnonzero(data.labels == label))
+        is_held_out[rows[: min(int(np.ceil(model.validation_fraction * len(rows))), len(rows) - 1)]] = True
+    if not is_held_out.any():
+        raise ValueError("Each class has one row, so none can be held out. Set early_stopping=False.")
+    return is_held_out

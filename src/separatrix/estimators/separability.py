@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.estimators.footprint import TOO_WIDE
-from separatrix.estimators.inputs import checked_rows, training
+from separatrix.estimators.inputs import TOO_WIDE, checked_rows, training
 from separatrix.matrix import memory, threads
 from separatrix.matrix.design import Design
 from separatrix.matrix.types import Array

@@ -1,16 +1,15 @@
 """The kernel support vector classifiers."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from separatrix.estimators.base import POSITIVE, SHARED_CONSTRAINTS
-from separatrix.estimators.footprint import Footprint, Size
-from separatrix.estimators.inputs import Training
+from separatrix.estimators.inputs import Footprint, Size, Training
 from separatrix.estimators.on_dask import refuse_options
+from separatrix.estimators.parameters import POSITIVE, SHARED_CONSTRAINTS, with_parameters
 from separatrix.estimators.paths.base import Path, PathClassifier
 from separatrix.estimators.paths.kernel import NuSVCPath, SVCPath
 from separatrix.estimators.paths.pool import PoolPath
@@ -24,13 +23,13 @@ from separatrix.matrix.types import Array, Rows
 from separatrix.solvers.monitor import Monitor
 
 
-@dataclass(repr=False, eq=False)
+@with_parameters
 class KernelSVM(KernelModel, PathClassifier):
     """What `SVC` and `NuSVC` share."""
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **SHARED_CONSTRAINTS,
+    _parameter_constraints: ClassVar[dict[str, Any]] = SHARED_CONSTRAINTS | {
         "kernel": [StrOptions({"rbf", "poly", "sigmoid", "linear", "precomputed"}), callable],
+        "nu": [Interval(Real, 0, 1, closed="right")],
         "degree": [Interval(Integral, 0, 1000, closed="both")],
         "gamma": [StrOptions({"scale", "auto"}), POSITIVE],
         "coef0": [Interval(Real, None, None, closed="neither")],
@@ -50,16 +49,9 @@ class KernelSVM(KernelModel, PathClassifier):
     probability: bool = False
     tol: float = 1e-3
     cache_size: float = 1000
-    class_weight: Any = None
-    verbose: bool = False
     max_iter: int = -1
     decision_function_shape: str = "ovr"
     break_ties: bool = True
-    random_state: Any = None
-    warm_start: bool = False
-    max_time: float | None = None
-    trace: bool = False
-    n_jobs: int | None = None
     device: str = "cpu"
 
     def training_set(self, X: Rows, y: Any, sample_weight: Any = None) -> Training:
@@ -95,7 +87,7 @@ class KernelSVM(KernelModel, PathClassifier):
         return placed_pairs(self, is_solved)
 
 
-@dataclass(repr=False, eq=False)
+@with_parameters
 class SVC(KernelSVM):
     """The support vector classifier. Many classes go one against one.
 
@@ -138,10 +130,6 @@ class SVC(KernelSVM):
     precision_ : "float32" if the fit found that enough for scores, otherwise "float64".
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **KernelSVM._parameter_constraints,
-        "n_components": [Interval(Integral, 1, None, closed="left"), None],
-    }
     _paths = SVCPath, PoolPath
 
     C: float = 1.0
@@ -171,7 +159,7 @@ class SVC(KernelSVM):
         refuse_options(self, kernel=is_stored, probability=self.probability, trace=self.trace)
 
 
-@dataclass(repr=False, eq=False)
+@with_parameters
 class NuSVC(KernelSVM):
     """The SVM set by nu: at most that share of rows are margin errors, and at least that share vectors.
 
@@ -179,10 +167,6 @@ class NuSVC(KernelSVM):
     attributes are those of `SVC`; `C_` holds the C at which `SVC` gives the same model.
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **KernelSVM._parameter_constraints,
-        "nu": [Interval(Real, 0, 1, closed="right")],
-    }
     _paths, path_parameter = (NuSVCPath,), "nu"
 
     nu: float = 0.5

@@ -1,16 +1,16 @@
 """Widrow and Hoff's rule, also called Adaline, LMS and the delta rule."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils._param_validation import StrOptions
 
-from separatrix.estimators.base import POSITIVE
 from separatrix.estimators.corrective import CONSTRAINTS, CorrectiveClassifier, Task
 from separatrix.estimators.inputs import Training
-from separatrix.estimators.outputs import OUTPUTS_CONSTRAINT, SquaredErrorClassifier, goals
+from separatrix.estimators.outputs import SquaredErrorClassifier, goals
+from separatrix.estimators.parameters import POSITIVE, with_parameters
 from separatrix.matrix.columns import Columns
 from separatrix.matrix.design import Design
 from separatrix.matrix.types import Array
@@ -23,6 +23,7 @@ _TOL, _EARLY_EPOCHS = 1e-4, 4
 _FEW_COLUMNS, _FEW_ROWS = 50, 3  # With more columns, and fewer rows for each, the least J overfits.
 
 
+@with_parameters
 class WidrowHoff(SquaredErrorClassifier, CorrectiveClassifier):
     """Descend on J = the sum of (z * g(x) - b)^2. Many classes go one against the rest.
 
@@ -52,43 +53,29 @@ class WidrowHoff(SquaredErrorClassifier, CorrectiveClassifier):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = CONSTRAINTS | {
-        "outputs": OUTPUTS_CONSTRAINT,
-        "tol": [POSITIVE, StrOptions({"auto"}), None],
+        "tol": [POSITIVE, StrOptions({"auto"}), None]
     }
 
-    def __init__(
-        self,
-        update: str = "single",
-        step: str = "constant",
-        *,
-        eta0: float | None = None,
-        outputs: Any = 1.0,
-        tol: float | str | None = "auto",
-        max_iter: int = 10_000,
-        start: Any = None,
-        standardize: bool = True,
-        shuffle: bool = True,
-        random_state: Any = 0,
-        trace: bool = False,
-        class_weight: Any = None,
-        warm_start: bool = False,
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self._keep_arguments(locals())
+    update: str = "single"
+    step: str = "constant"
+    _: KW_ONLY
+    eta0: float | None = None
+    outputs: Any = 1.0
+    tol: float | str | None = "auto"
+    max_iter: int = 10_000
+    start: Any = None
+    standardize: bool = True
+    shuffle: bool = True
+    random_state: Any = 0
 
     def _task(self, data: Training, design: Design, columns: Columns | None, is_stream: bool) -> Task:
         if is_stream and not isinstance(self.outputs, Real | dict):
             raise ValueError("partial_fit sees only some of the rows, so outputs must be a number or a dict.")
-        wanted, tol = (
-            goals(data, self.outputs),
-            None if is_stream else _TOL if self.tol == "auto" else self.tol,
-        )
+        tol: Any = None if is_stream else _TOL if self.tol == "auto" else self.tol
+        wanted = goals(data, self.outputs)
         problems = Problems(design, data.labels, data.weights, wanted, CRITERIA["widrow-hoff"])
-        if not (
-            tol and columns and self.update == "single" and self.step == "constant" and self.eta0 is None
-        ):
+        has_default_steps = self.update == "single" and self.step == "constant" and self.eta0 is None
+        if not (tol and columns and has_default_steps):
             return problems, stopping_rules(problems, tol, self.eta0 is not None), self.max_iter
         most_columns = max(_FEW_COLUMNS, len(data.labels) / _FEW_ROWS)
         if self.tol == "auto" and (columns.are_words or np.count_nonzero(columns.varies) > most_columns):
@@ -104,8 +91,7 @@ class WidrowHoff(SquaredErrorClassifier, CorrectiveClassifier):
     def _default_starts(self, problems: Problems) -> Array:
         starts = super()._default_starts(problems)
         if self.standardize:  # On centred columns the best intercept is known, and is the slowest to learn.
-            counts = np.bincount(
-                problems.labels, problems.weights * problems.by_row, problems.goals.signs.shape[1]
-            )
-            starts[:, 0] = problems.goals.signs * problems.goals.by_class @ counts / problems.weights.sum()
+            wanted = problems.goals
+            counts = np.bincount(problems.labels, problems.weights * problems.by_row, wanted.signs.shape[1])
+            starts[:, 0] = wanted.signs * wanted.by_class @ counts / problems.weights.sum()
         return starts

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.estimators.borrowed import l1_share
+from separatrix.estimators.base import l1_share
 from separatrix.estimators.methods import configured, estimator_for, method_of
 
 SPARSE_METHODS = "logistic", "linear-svm"

@@ -1,16 +1,17 @@
 """Classifiers that choose their own C by cross-validation, and are then fitted to all the rows."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, replace
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from separatrix.diagnostics.inference import Inference
-from separatrix.estimators.borrowed import OneNumber, l1_share
+from separatrix.estimators.base import l1_share
 from separatrix.estimators.inputs import Training
 from separatrix.estimators.linear_svc import LinearSVC
-from separatrix.estimators.logistic import LogisticRegression
+from separatrix.estimators.logistic import LogisticRegression, OneNumber
+from separatrix.estimators.parameters import with_parameters
 from separatrix.estimators.svc import SVC
 from separatrix.estimators.svm.gamma import scale_gamma
 from separatrix.matrix.storage import in_single_precision
@@ -23,7 +24,7 @@ _MOST_KEPT = 5_000_000  # The values that `coefs_paths_` may add to a model unas
 _AVERAGED = "The coefficients are a mean of the folds' best fits, and no estimate from all the rows."
 
 
-@dataclass(repr=False, eq=False)
+@with_parameters
 class SVCCV(Searching):
     """`SVC`, with C and gamma chosen by cross-validation.
 
@@ -80,7 +81,7 @@ class _LinearSearching(Searching):
         return self
 
 
-@dataclass(repr=False, eq=False)
+@with_parameters
 class LinearSVCCV(_LinearSearching):
     """`LinearSVC`, with C chosen as in `SVCCV`.
 
@@ -103,7 +104,7 @@ class LinearSVCCV(_LinearSearching):
         return self
 
 
-@dataclass(repr=False, eq=False)
+@with_parameters
 class LogisticRegressionCV(_LinearSearching):
     """`LogisticRegression`, with C and `l1_ratio` chosen as in `SVCCV`.
 

@@ -2,17 +2,15 @@
 
 import warnings
 from copy import copy
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import Tags, get_tags
-from sklearn.utils._param_validation import Interval
 
 from separatrix.diagnostics.inference import SEARCHED, withhold
-from separatrix.estimators.base import Classifier, only_if
-from separatrix.estimators.borrowed import l1_share
+from separatrix.estimators.base import Classifier, l1_share, only_if
 from separatrix.estimators.inputs import (
     OneClassError,
     Training,
@@ -20,6 +18,7 @@ from separatrix.estimators.inputs import (
     checked_rows,
     checked_weights,
 )
+from separatrix.estimators.parameters import COUNT, with_parameters
 from separatrix.exceptions import GridEdgeWarning
 from separatrix.matrix import threads
 from separatrix.matrix.distributed.chunks import refuse_dask
@@ -32,11 +31,11 @@ from separatrix.selection.metrics import ACCURACY, AUC, default_metric, weighs_c
 from separatrix.selection.scorers import by_scorer, usable
 from separatrix.solvers.monitor import Monitor
 
-GRID = [Interval(Integral, 1, None, closed="left"), "array-like"]
+GRID = [COUNT, "array-like"]
 _OF_THE_SEARCH = {"Cs", "gammas", "l1_ratios", "cv", "scoring", "refit", "use_legacy_attributes"}
 
 
-@dataclass(repr=False, eq=False)
+@with_parameters
 class Searching(Classifier):
     """What the best model has or does, such as `coef_`, `convergence_` or `kkt`, this has too."""
 
@@ -47,10 +46,8 @@ class Searching(Classifier):
 
     _: KW_ONLY
     scoring: Any = None
-    class_weight: Any = None
     max_time: float | None = None
     verbose: bool = False
-    n_jobs: int | None = None
     random_state: Any = None
 
     def _model(self) -> Any:

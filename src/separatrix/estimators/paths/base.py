@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from separatrix.estimators.base import Classifier
+from separatrix.estimators.base import IterativeClassifier
 from separatrix.estimators.inputs import Training
 from separatrix.estimators.weightless import widen
 from separatrix.matrix.blocks import take_rows
@@ -89,7 +89,7 @@ def _with_vectors(model: Any, rows: Any, vectors: Any) -> Any:
     return model
 
 
-class PathClassifier(Classifier):
+class PathClassifier(IterativeClassifier):
     """A classifier whose fit is one point of a path."""
 
     _paths: ClassVar[tuple[type[Path[Any]], ...]]  # For rows in memory, and then for any on Dask.

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from separatrix.estimators.footprint import cache_bytes
-from separatrix.estimators.inputs import Training
+from separatrix.estimators.inputs import Training, cache_bytes
 from separatrix.estimators.paths.base import Path
 from separatrix.estimators.svm import calibration, limits, pairs
 from separatrix.estimators.svm.gamma import gamma_for

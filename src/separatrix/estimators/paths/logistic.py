@@ -38,7 +38,7 @@ class _LogisticPath(Path[Data]):
         model.convergence_ = model.inference_.ending(solution.convergence)
         model.n_iter_ = solution.convergence.n_iter
         if model.firth:
-            model.inference_ = profiled(model.inference_, solution, model._origin, self.monitor)
+            model.inference_ = profiled(model.inference_, solution, vars(model).get("_origin"), self.monitor)
 
     def _start(self) -> logistic.Start | None:
         last = self.last

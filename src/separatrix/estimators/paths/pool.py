@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from separatrix.estimators.footprint import cache_bytes
-from separatrix.estimators.inputs import Training
+from separatrix.estimators.inputs import Training, cache_bytes
 from separatrix.estimators.paths.base import Path
 from separatrix.estimators.paths.kernel import SVCPath
 from separatrix.estimators.svm import pairs

@@ -5,8 +5,7 @@ any of them out again, on any worker, and the sum is the same to the last bit.
 """
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
 from uuid import uuid4
@@ -14,7 +13,7 @@ from uuid import uuid4
 import numpy as np
 
 from separatrix.matrix import threads
-from separatrix.matrix.distributed import recipes, shuffles
+from separatrix.matrix.distributed import graphs
 
 _FAN_IN = 16
 
@@ -41,7 +40,7 @@ class _Literal:
 def _run(*row: Any) -> Any:
     task, *arguments = [each.value if isinstance(each, _Literal) else each for each in row]
     with threads.limit(1):  # Dask runs the threads.
-        return task(*recipes.made(arguments))
+        return task(*graphs.made(arguments))
 
 
 def each(
@@ -64,16 +63,10 @@ def _task(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
 def computed(parts: Sequence[Any], **options: Any) -> list[Any]:
     import dask
 
-    with _without_size_warning():
-        return list(dask.compute(*parts, optimize_graph=False, **options))
-
-
-@contextmanager
-def _without_size_warning() -> Iterator[None]:
-    """Dask advises scattering a large model or table, but what was scattered dies with its worker."""
     with warnings.catch_warnings():
+        # Dask advises scattering a large model or table, but what was scattered dies with its worker.
         warnings.filterwarnings("ignore", "Sending large graph")
-        yield
+        return list(dask.compute(*parts, optimize_graph=False, **options))
 
 
 def added(first: Any, second: Any) -> Any:
@@ -100,12 +93,12 @@ def total(parts: Sequence[Any]) -> Any:
 def row_blocks(X: Any) -> tuple[list[Any], tuple[Any, ...]]:
     """The delayed blocks of whole rows of an array, frame or series, and their lengths: NaN if unknown."""
     if not hasattr(X, "chunks"):
-        if shuffles.is_shuffled(blocks := X.to_delayed()):
+        if graphs.is_shuffled(blocks := X.to_delayed()):
             # Dask fits its plan to the columns wanted, so X and y could be shuffled in different ways.
             blocks = X.to_delayed(optimize_graph=False)
-        return shuffles.repeatable(blocks), (np.nan,) * len(blocks)
+        return graphs.repeatable(blocks), (np.nan,) * len(blocks)
     X = X.rechunk({1: -1}) if X.ndim == 2 and X.numblocks[1] > 1 else X
-    return shuffles.repeatable(list(X.to_delayed().ravel())), X.chunks[0]
+    return graphs.repeatable(list(X.to_delayed().ravel())), X.chunks[0]
 
 
 def aligned(X: Any, **vectors: Any) -> list[list[Any]]:
@@ -113,7 +106,7 @@ def aligned(X: Any, **vectors: Any) -> list[list[Any]]:
     import dask.array as da
 
     blocks, lengths = row_blocks(X)
-    columns = [recipes.inlined(blocks)]
+    columns, is_shuffled = [graphs.inlined(blocks)], graphs.is_shuffled(blocks)
     for name, vector in vectors.items():
         if not is_dask(vector) and np.ndim(vector) == 0:
             columns.append([vector] * len(blocks))
@@ -121,9 +114,7 @@ def aligned(X: Any, **vectors: Any) -> list[list[Any]]:
         vector = vector if is_dask(vector) else np.asarray(vector)
         own, sizes = row_blocks(vector) if is_dask(vector) else ([], (len(vector),))
         is_paired = len(own) == len(blocks) and (sizes == lengths or np.isnan(sum(sizes) + sum(lengths)))
-        if shuffles.is_shuffled(blocks) != shuffles.is_shuffled(own) or (
-            not is_paired and shuffles.is_shuffled(blocks)
-        ):
+        if is_shuffled != graphs.is_shuffled(own) or (is_shuffled and not is_paired):
             raise ValueError(
                 f"Rows have no fixed order after Dask merges, sorts or shuffles them, so X and {name} can't "
                 "be paired. Pass both as columns of one Dask data frame, or persist() it before taking them."
@@ -138,18 +129,14 @@ def aligned(X: Any, **vectors: Any) -> list[list[Any]]:
                 own = _recut(own, sizes, lengths)
             else:
                 own = row_blocks(da.from_array(vector, (lengths, *vector.shape[1:])).persist())[0]
-        columns.append(recipes.inlined(own))
+        columns.append(graphs.inlined(own))
     return columns
 
 
 def _known(blocks: list[Any], lengths: tuple[Any, ...]) -> tuple[Any, ...]:
     if not np.isnan(sum(lengths)):
         return lengths
-    return tuple(computed(each(_length, [[block] for block in blocks], "length")))
-
-
-def _length(block: Any) -> int:
-    return block.shape[0]
+    return tuple(computed(each(lambda block: block.shape[0], [[block] for block in blocks], "length")))
 
 
 def _recut(blocks: list[Any], sizes: tuple[int, ...], lengths: tuple[int, ...]) -> list[Any]:

@@ -10,7 +10,7 @@ import numpy as np
 from separatrix.matrix.blocks import take_rows
 from separatrix.matrix.design import Design
 from separatrix.matrix.distributed import chunks
-from separatrix.matrix.distributed.recipes import Recipe
+from separatrix.matrix.distributed.graphs import Recipe
 from separatrix.matrix.scatter import ClassSums, class_sums, stacked
 from separatrix.matrix.types import Array, Rows
 
