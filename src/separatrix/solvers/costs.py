@@ -136,7 +136,7 @@ def smo_policy(gram: Gram, n_rows: int) -> SmoPolicy:
     if gram.is_costly:  # Rows come from a cache, which shrinking has to copy and samples would swell.
         size, set_aim = (1280, 0.02) if gram.is_sparse else (768, 0.1)
         return SmoPolicy(size, sample_above=math.inf, shrink_below=0.2, reach=0.7, set_aim=set_aim)
-    return SmoPolicy(1280, set_aim=0.13, shrunk_aim=0.1, growth=4) if n_rows > 4000 else SmoPolicy(768)
+    return SmoPolicy(1280, set_aim=0.13, shrunk_aim=0.1, growth=7) if n_rows > 4000 else SmoPolicy(768)
 
 
 STARTING_ERROR = 8.0  # In margins: how far off a low-rank start's scores may be under the full kernel.

@@ -22,7 +22,7 @@ class Cached(Columns):
         row_bytes = inner.width * self.dtype.itemsize
         capacity = min(n_sources, int(_OWN_SHARE * n_bytes // row_bytes))
         self._spare_bytes = (n_bytes - capacity * row_bytes) / n_users
-        self._values = simd.aligned((capacity, inner.width), self.dtype, np.zeros)  # Untouched until used.
+        self._values = simd.aligned((capacity, inner.width), self.dtype)  # Untouched until used.
         self._slot_of = np.full(n_sources, -1, np.int32)
         self._owners = np.empty(capacity, np.intp)
         self._last_used = np.empty(capacity, np.int64)

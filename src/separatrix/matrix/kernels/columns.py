@@ -13,7 +13,7 @@ from separatrix.matrix.kernels.points import Frame
 from separatrix.matrix.types import Array
 
 _VALUES_AT_A_TIME = 1 << 20
-_WORTH_SYMMETRY, _STRIP = 5000, 10 * loops.TILE  # Sources.
+_WORTH_SYMMETRY, _STRIP = 5000, 960  # Sources.
 
 # Fills `out[slots, offset:]` with K[sources][:, targets], given (sources, targets, out, slots, offset).
 Lookup = Callable[[Array, Array, Array, Array, int], None]

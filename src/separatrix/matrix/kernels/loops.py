@@ -19,7 +19,7 @@ from separatrix.matrix.types import Array
 
 EXPONENTIAL, EXPONENTIAL_OF_DIFFERENCES, POWER, TANH = range(4)
 
-TILE = 96  # Sources whose values for one panel stay in L1. A multiple of six.
+TILE = 192 if simd.VECTOR_BYTES == 64 else 96  # Sources whose values for a panel stay in L1: whole sixes.
 
 
 class Formula(NamedTuple):
@@ -90,15 +90,17 @@ def aligned_rows(like: Array, n_rows: int, length: int) -> Array:
 @borrowing
 def pack(head: Array, bias: Array, rows: Array, panels: Array) -> None:
     """Transpose the rows into panels, with the bias as one more column. The last row fills the gap."""
-    width, d = panels.shape[2], head.shape[1]
-    for panel in range(len(panels)):
-        for first in range(0, d + 1, 32):
-            for lane in range(width):
-                row = rows[min(panel * width + lane, len(rows) - 1)]
-                values, out = head[row, first : first + 32], panels[panel, first:]
-                for column in range(len(values)):
-                    out[column, lane] = values[column]
-                panels[panel, d, lane] = bias[row]
+    width, d, last, out, values = panels.shape[2], head.shape[1], len(rows) - 1, panels.flat, head.flat
+    for place in range(0, len(panels) * width, 2):
+        a, b = rows[min(place, last)], rows[min(place + 1, last)]
+        at = place // width * (d + 1) * width + place % width
+        for column in range(d):
+            to = np.uintp(at + column * width)
+            out[to], out[to + np.uintp(1)] = (
+                values[np.uintp(a * d + column)],
+                values[np.uintp(b * d + column)],
+            )
+        out[at + d * width], out[at + d * width + 1] = bias[a], bias[b]
 
 
 @jit

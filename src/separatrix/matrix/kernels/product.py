@@ -13,7 +13,7 @@ from separatrix.matrix.kernels.tails import Compressed, Meeting
 from separatrix.matrix.types import Array
 
 _PACKING_COST = 80  # Of one value, in multiply-adds.
-_SPARSE_TILES = 10  # Taken at a time, as each time costs a visit to every column of a panel.
+_SPARSE_TILE = 960  # Whole tiles. Each costs a visit to every sparse column of a panel.
 
 
 def one_sum(coefficients: Array, dtype: Any) -> Terms:
@@ -70,7 +70,7 @@ class Targets:
     def _sweep(self, sources: Sources, sink: Sink) -> None:
         frame, width, points = self._frame, self._width, self._points
         formula, must_pack = frame.formula, not self._is_packed
-        height = loops.TILE * (_SPARSE_TILES if frame.n_tail else 1)
+        height = _SPARSE_TILE if frame.n_tail else loops.TILE
 
         def sweep(span: slice) -> None:
             rows, panels = self._rows[span.start * width : span.stop * width], self._panels[span]

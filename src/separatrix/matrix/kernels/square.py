@@ -52,13 +52,15 @@ def filled(columns: Columns) -> Square:
 
 
 @jit
-def on_demand(recipe: Recipe, rows: Array) -> Square:
-    n, head = len(rows), recipe.head
+def on_demand(recipe: Recipe, rows: Array, room: Array) -> Square:
+    """The values go in `room`, which starts on a cache line. Using it again spares the faults of new pages."""
+    n, length = len(rows), len(rows) + -len(rows) % simd.lanes(room)
     slots, diagonal = np.empty(n + 1, np.intp), np.empty(n)
     for k in range(n):
         slots[k], diagonal[k] = -1, recipe.diagonal[rows[k]]
     slots[n] = 0
-    return Square(loops.aligned_rows(head, n, n), slots, diagonal, recipe, rows, _packed(recipe, rows))
+    values = room[: n * length].reshape(n, length)
+    return Square(values, slots, diagonal, recipe, rows, _packed(recipe, rows))
 
 
 @jit

@@ -11,7 +11,7 @@ from separatrix.matrix.kernels.loops import TILE, Formula, Points, Sources, appl
 from separatrix.matrix.kernels.points import Frame
 from separatrix.matrix.types import Array
 
-_STRIP = 8 * TILE  # Rows whose panels stay in the processor's cache. It is a whole number of vectors.
+_STRIP = 768  # Rows whose panels stay in the processor's cache: whole tiles, and whole vectors.
 _MOST_TASKS = 32
 
 

@@ -56,21 +56,21 @@ def split(
     """
     (indptr, indices, data), head, n_head, count = rows, out.head, out.head.shape[1], 0
     columns, values = np.empty(len(data), np.int32), np.empty(len(data), head.dtype)
-    own, squares = np.zeros(n_head + 1), np.zeros(3)  # Of the tail, of unseen columns, and of the head.
+    own = np.zeros(n_head + 1)
+    for entry in range(len(data)):  # Apart from the rest, so that these misses of the cache overlap.
+        columns[entry] = homes[np.uintp(indices[entry])]
     for row in range(first, first + len(indptr) - 1):
-        before = count
-        for entry in range(indptr[row - first], indptr[row - first + 1]):  # No branch could be predicted.
-            home, value = homes[indices[entry]], data[entry] * scale
-            kind = (home < 0) + 2 * ((home >= 0) & (home < n_head))
+        before, in_tail, unseen = count, 0.0, 0.0
+        for entry in range(np.uintp(indptr[row - first]), np.uintp(indptr[row - first + 1])):
+            home, value = columns[entry], data[entry] * scale  # No branch on `home` could be predicted.
             own[min(np.uintp(np.intp(home)), np.uintp(n_head))] = data[entry]
-            columns[count], values[count] = home - n_head, value
-            squares[kind] += value * value
-            count += kind == 0
+            columns[np.uintp(count)], values[np.uintp(count)] = home - n_head, value
+            in_tail += (value * (home >= n_head)) ** 2
+            unseen += (value * (home < 0)) ** 2
+            count += home >= n_head
         for column in range(n_head):
             head[row, column], own[column] = (own[column] - centre[column]) * scale, 0.0
-        out.tail.indptr[row + 1] = count - before
-        out.squares[row], out.unseen[row] = squares[0] + squares[1], squares[1]
-        squares[0] = squares[1] = 0.0
+        out.tail.indptr[row + 1], out.squares[row], out.unseen[row] = count - before, in_tail + unseen, unseen
     return columns[:count], values[:count]
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from separatrix.matrix import threads
+from separatrix.matrix.compiled import simd
 from separatrix.matrix.compiled.jit import frozen, jit
 from separatrix.matrix.kernels.columns import LookedUp, gather
 from separatrix.matrix.kernels.square import (
@@ -108,12 +109,14 @@ class Batch:
         fits, classes = Fits.empty(n_classes, len(weights)), np.array(np.triu_indices(n_classes, 1))
         pairs = _Pairs(classes, self.order, self.starts, self.sources, weights, Cs, *settings)
         recipe, exact = self.recipes or (no_recipe(np.dtype(float)), None)
+        most = simd.padded(min(2 * np.diff(self.starts).max(), ROW_BY_ROW), np.float32) if exact else 0
 
         def task(span: slice) -> None:
             if n_classes > 2:
                 monitor.stage = f"pair {span.start + 1} of {len(Cs)}"
             if not monitor.out_of_time(int(span.start and fits.n_steps[span.start - 1]), 1.0):
-                _solve_pairs(pairs, span.start, span.stop, self.K, recipe, exact, last or fits, fits)
+                room = simd.aligned((most * most * 3 // 2,), recipe.head.dtype)  # For all rows, and for half.
+                _solve_pairs(pairs, span.start, span.stop, self.K, recipe, exact, last or fits, fits, room)
 
         n_rows = 2 * len(weights) / n_classes
         threads.run(task, threads.shares(len(Cs), 20 * n_rows * (n_rows + 500)))
@@ -130,6 +133,7 @@ def _solve_pairs(
     exact: Recipe | None,
     last: Fits,
     fits: Fits,
+    room: Array,
 ) -> None:
     """One of K and `exact` is None, and Numba compiles only the other's branches."""
     order, starts = pairs.order, pairs.starts
@@ -149,7 +153,7 @@ def _solve_pairs(
         if K is not None:
             square = gathered(K, sources, recipe)
         if exact is not None:
-            square = on_demand(recipe, sources)
+            square = on_demand(recipe, sources, room)
         factor = C / old_C if pairs.nu and old_C else guess_factor(guess, weights, old_C, C)
         costs, total_cost, size = weights, 0.0, 0.0
         for k in range(n):
@@ -158,7 +162,7 @@ def _solve_pairs(
         resolution = np.finfo(square.values.dtype).eps * size
         rule = Rule(pairs.tol, pairs.is_definite, pairs.nu * total_cost, resolution, 0.0)
         v = set_up(signs, costs, rule.alpha_sum, guess, np.zeros(n))
-        found, fits.n_steps[number] = _solve(square, v, rule, exact)
+        found, fits.n_steps[number] = _solve(square, v, rule, exact, room)
 
         is_sure, error = stopping.is_clear_of_rounding(found, rule.tol, total_cost), np.inf
         if exact is not None and found.is_met and square.values.itemsize == 4:
@@ -179,7 +183,9 @@ def _solve_pairs(
 
 
 @jit
-def _solve(square: Square, v: Variables, rule: Rule, exact: Recipe | None) -> tuple[Optimality, int]:
+def _solve(
+    square: Square, v: Variables, rule: Rule, exact: Recipe | None, room: Array
+) -> tuple[Optimality, int]:
     """SMO, with shrinking where there is a recipe. Returns the figures and the number of steps."""
     n, n_steps = len(v.beta), 0
     is_tiny = n <= TINY and square.values.itemsize == 8
@@ -196,7 +202,9 @@ def _solve(square: Square, v: Variables, rule: Rule, exact: Recipe | None) -> tu
             is_few = 2 * len(active) <= n  # Then the round is a long one on those alone.
             aim = max(aim, found.violation / (30 if is_few else 3))
             if is_few:
-                part_square = on_demand(square.recipe, _taken(square.rows, active))
+                part_square = on_demand(
+                    square.recipe, _taken(square.rows, active), room[square.values.size :]
+                )
                 part, places = subset(v, active), active
         own, taken = optimise_pairs(part_square, part, found, aim, most_steps - n_steps)
         for place, k in enumerate(places):  # type: ignore[assignment]
