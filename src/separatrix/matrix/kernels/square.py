@@ -53,7 +53,7 @@ def filled(columns: Columns) -> Square:
 
 @jit
 def on_demand(recipe: Recipe, rows: Array, room: Array) -> Square:
-    """The values go in `room`, which starts on a cache line. Using it again spares the faults of new pages."""
+    """The values go in `room`, which starts on a cache line. Reusing it spares the faults of new pages."""
     n, length = len(rows), len(rows) + -len(rows) % simd.lanes(room)
     slots, diagonal = np.empty(n + 1, np.intp), np.empty(n)
     for k in range(n):
@@ -76,7 +76,7 @@ def _packed(recipe: Recipe, rows: Array) -> Array:
 def product(recipe: Recipe, sources: Array, coefficients: Array, targets: Array) -> Array:
     """`coefficients @ K[sources, targets]`."""
     panels, sums = _packed(recipe, targets), np.zeros(len(targets))
-    values = loops.aligned_rows(panels, np.intp(1), len(targets))[0]
+    values = loops.aligned_rows(panels, 1, len(targets))[0]
     for place, coefficient in enumerate(coefficients):
         if coefficient:
             loops.one_row(panels, recipe.head, recipe.bias, sources[place], recipe.formula, values)
@@ -90,7 +90,7 @@ def gathered(K: Array, rows: Array, recipe: Recipe) -> Square:
     """K[rows][:, rows]."""
     n = len(rows)
     values, slots, diagonal = loops.aligned_rows(K, n, n), np.arange(n + 1), np.empty(n)
-    loops.gather(K, rows, rows, values, slots, np.intp(0))
+    loops.gather(K, rows, rows, values, slots, 0)
     for k in range(n):
         diagonal[k], values[k, n:] = values[k, k], 0
     return Square(values, slots, diagonal, recipe, rows, np.empty((0, 0, 0)))
@@ -116,5 +116,5 @@ def times(square: Square, coefficients: Array) -> Array:
             if square.slots[k] < 0:
                 fill(square, k)
             slots[count], weights[count], count = square.slots[k], coefficients[k], count + 1
-    loops.sum_rows(square.values, slots[:count], weights, np.intp(0), n, sums)
+    loops.sum_rows(square.values, slots[:count], weights, 0, n, sums)
     return sums[:n]

@@ -19,7 +19,7 @@ from separatrix.matrix.types import Array
 from separatrix.solvers import costs
 from separatrix.solvers.monitor import Monitor
 from separatrix.solvers.smo import face
-from separatrix.solvers.smo.pairs import excesses, move_to, optimise_pairs
+from separatrix.solvers.smo.pairs import move_to, optimise_pairs
 from separatrix.solvers.smo.problem import Variables, dual_objective
 from separatrix.solvers.smo.selection import active_set, some_of, working_set
 from separatrix.solvers.smo.stopping import TINY, Optimality, Rule, assessed, final_violation
@@ -165,7 +165,7 @@ class Decomposition:
         if n_steps < patience:
             return beta
         move_to(K, v := v.take(np.arange(size)), beta)
-        return face.improved(K.values, v, excesses(v, found))
+        return face.improved(K.values, v, v.residuals + (found.shift + 2 * v.bands) * v.signs)
 
 
 def _assign(columns: Columns, v: Variables, places: Array, beta: Array) -> bool:

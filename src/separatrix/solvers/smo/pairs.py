@@ -6,7 +6,7 @@ second-order rule of Fan, Chen and Lin (2005), which LIBSVM uses. Both are found
 
 import numpy as np
 
-from separatrix.matrix.compiled.jit import jit
+from separatrix.matrix.compiled.jit import borrowing, jit
 from separatrix.matrix.compiled.simd import lanes, largest, load, maximum, splat, store, tag_of, tagged
 from separatrix.matrix.kernels.loops import aligned_rows
 from separatrix.matrix.kernels.square import Square, fill, times
@@ -26,23 +26,28 @@ def move_to(square: Square, v: Variables, beta: Array) -> None:
 
 
 @jit
-def excesses(v: Variables, found: Optimality) -> Array:
-    """How far each residual is above that aimed at. Taking the offset off spares float32's digits."""
-    out = np.empty(len(v.beta))
-    for k in range(len(out)):
-        out[k] = v.residuals[k] + (found.shift + 2 * v.bands[k]) * v.signs[k] - found.offset[v.groups[k]]
-    return out
-
-
-@jit
 def optimise_pairs(
     square: Square, v: Variables, found: Optimality, tolerance: float, most_steps: int
 ) -> tuple[Array, int]:
     """A beta at which no pair violates by more than `tolerance`, and the steps that it took."""
-    beta, lower, upper, groups, bands = v.beta.copy(), v.lower, v.upper, v.groups, v.bands
-    K, slots, residuals = square.values, square.slots, excesses(v, found)
+    beta, work = np.empty(len(v.beta)), aligned_rows(square.values, 6, len(v.beta))
+    return beta, _take_steps(square, v, found, tolerance, most_steps, beta, work)
+
+
+@jit
+@borrowing
+def _take_steps(
+    square: Square,
+    v: Variables,
+    found: Optimality,
+    tolerance: float,
+    most_steps: int,
+    beta: Array,
+    work: Array,
+) -> int:
+    """`work` is for the residuals, the diagonal, and two rows a group: who may rise, and who may fall."""
+    lower, upper, groups, bands, K, slots = v.lower, v.upper, v.groups, v.bands, square.values, square.slots
     size, width, stride = len(beta), lanes(K), K.shape[1]
-    work = aligned_rows(K, np.intp(6), size)  # Then two rows for each group: who may rise, and who may fall.
     r, diagonal, n_groups, end = work[0], work[1], 1, work.shape[1]
     # Added to a row's score where it may not move in that direction. Where it may, its band is taken off.
     barred, tallest = -1e30 if K.itemsize == 4 else -1e300, 0.0
@@ -50,7 +55,9 @@ def optimise_pairs(
         r[k] = diagonal[k] = 0
         work[2, k] = work[3, k] = work[4, k] = work[5, k] = barred
     for k in range(size):
-        r[k], diagonal[k] = residuals[k], square.diagonal[k]
+        beta[k], diagonal[k] = v.beta[k], square.diagonal[k]
+        # Taking off the residual aimed at spares float32's digits.
+        r[k] = v.residuals[k] + (found.shift + 2 * bands[k]) * v.signs[k] - found.offset[groups[k]]
         tallest, n_groups = max(tallest, 0 if bands[k] else abs(diagonal[k])), max(n_groups, groups[k] + 1)
         work[2 + 2 * groups[k], k] = -bands[k] if beta[k] < upper[k] else barred
         work[3 + 2 * groups[k], k] = -bands[k] if beta[k] > lower[k] else barred
@@ -59,7 +66,7 @@ def optimise_pairs(
     zero = splat(K, 0.0)
 
     if slots[0] < 0:  # The first pass adds none of this row, but reads it.
-        fill(square, np.intp(0))
+        fill(square, 0)
     row_i = row_j = slots[0] * stride
     group = n_steps = n_settled = 0
     step = 0.0
@@ -103,4 +110,4 @@ def optimise_pairs(
         work[3 + 2 * group, j] = -bands[j] if beta[j] > lower[j] else barred
         work[3 + 2 * group, i], work[2 + 2 * group, j] = -bands[i], -bands[j]
         n_steps, n_settled = n_steps + 1, 0
-    return beta, n_steps
+    return n_steps

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.matrix.compiled.jit import jit
+from separatrix.matrix.compiled.jit import borrowing, jit
 from separatrix.matrix.types import Array
 
 
@@ -54,6 +54,7 @@ def subset(v: Variables, places: Array) -> Variables:
 
 
 @jit
+@borrowing
 def guess_factor(beta: Array, weights: Array, old_C: float, C: float) -> float:
     """What makes beta a guess for another C. Alphas at their bound follow C; a clean separation's stay."""
     bound = total = 0.0
@@ -77,13 +78,14 @@ def set_up(signs: Array, costs: Array, alpha_sum: float, guess: Array, bands: Ar
         v.beta[k] = min(max(guess[k], v.lower[k]), v.upper[k])
         v.residuals[k] = v.targets[k] = 0.0 if is_nu else signs[k]
         groups[k] = is_nu and signs[k] > 0
-        sums[int(signs[k] > 0)] += abs(v.beta[k])
+        sums[np.intp(signs[k] > 0)] += abs(v.beta[k])
     for side in range(2):
         _add_alpha(v, 2.0 * side - 1, (alpha_sum / 2 if is_nu else min(sums[0], sums[1])) - sums[side])
     return v
 
 
 @jit
+@borrowing
 def _add_alpha(v: Variables, sign: float, amount: float) -> None:
     """To one class. Free rows go first, so that the rest stay at their bounds, and outsized rows last."""
     change = sign * amount
@@ -97,6 +99,7 @@ def _add_alpha(v: Variables, sign: float, amount: float) -> None:
 
 
 @jit
+@borrowing
 def dual_objective(v: Variables) -> float:
     total = 0.0
     for k in range(len(v.beta)):

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.matrix.compiled.jit import fast_jit, jit
+from separatrix.matrix.compiled.jit import borrowing, fast_jit, jit
 from separatrix.matrix.types import Array
 from separatrix.solvers.smo.problem import Variables
 
@@ -114,12 +114,14 @@ def _survey(v: Variables, rule: Rule, dual: float, shift: float) -> Optimality:
 
 
 @jit
+@borrowing
 def is_clear_of_rounding(found: Optimality, tol: float, total_cost: float) -> bool:
     """Whether the gap could not be spoilt even if every row's score were out by many roundings."""
     return 10 * found.rounding * total_cost <= tol * GAP_SHARE * found.objective / 10
 
 
 @jit
+@borrowing
 def final_violation(found: Optimality, tol: float, is_tiny: bool) -> float:
     """The violation at which the rule is likely to be met. A tiny problem may as well go further."""
     aim = min(tol * found.rho / 2 if found.rho > 0 else np.inf, found.violation / 3)
@@ -127,6 +129,7 @@ def final_violation(found: Optimality, tol: float, is_tiny: bool) -> float:
 
 
 @jit
+@borrowing
 def as_c_svm(found: Optimality, has_gap: bool) -> tuple[float, float, float, float]:
     """The divisor of beta and of scores, then the intercept, objective and gap (or else the violation)."""
     rho = found.rho if found.rho > 0 else 1.0
