@@ -45,7 +45,7 @@ def test_fit_and_predict(table, method, monkeypatch):
 def test_the_sample_misses_no_level_label_or_rare_value(table, monkeypatch):
     monkeypatch.setattr(large_tables, "_SAMPLED_CELLS", 1)
     monkeypatch.setattr(
-        "separatrix.preparation.gaps._MOST_CELLS", 1
+        "separatrix.preparation.encoding._MOST_CELLS", 1
     )  # So both take the table for a long one.
     large = pd.concat([table[:2000]] * 50 + [table], ignore_index=True).drop(columns="customer_id")
     large.loc[77_777, "bought"] = "maybe"

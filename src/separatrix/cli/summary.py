@@ -9,11 +9,7 @@ from separatrix.cli.text import show, show_json
 
 
 def summary(
-    *,
-    model_file: ModelFile,
-    level: Level = 0.95,
-    output: TablesFile = None,
-    as_json: Json = False,
+    *, model_file: ModelFile, level: Level = 0.95, output: TablesFile = None, as_json: Json = False
 ) -> None:
     """Describe a model in the table's own units and column names.
 

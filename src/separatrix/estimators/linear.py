@@ -107,10 +107,8 @@ def signs_against_rest(labels: Array, n_classes: int, problem: int) -> Array:
     return signs
 
 
-def one_against_rest(
-    data: Training, monitor: Monitor, solve: Callable[[int, Array], Result], *, together: bool = True
-) -> list[Result]:
-    """`solve(k, signs)` for each row k of `coef_`: side by side on threads if `together`, else in turn."""
+def one_against_rest(data: Training, monitor: Monitor, solve: Callable[[int, Array], Result]) -> list[Result]:
+    """`solve(k, signs)` for each row k of `coef_`: side by side on threads unless the data is small."""
     n_classes = len(data.classes)
     problems = range(1 if n_classes == 2 else n_classes)
 
@@ -120,7 +118,7 @@ def one_against_rest(
         return solve(problem, signs_against_rest(data.labels, n_classes, problem))
 
     # On small data the time goes to Python, where threads only get in each other's way.
-    if together and data.X.size > threads.WORTH_A_THREAD / 4:
+    if data.X.size > threads.WORTH_A_THREAD / 4:
         return threads.run(task, problems)
     return [task(problem) for problem in problems]
 

@@ -82,8 +82,7 @@ def predictions_on_dask(
 def _of_piece(model: Model, choices: Choices, wanted: Wanted, piece: Piece) -> tuple[pl.DataFrame, Tally]:
     tally = Tally.of(model)
     with piece.reading() as sheet:
-        matcher = model.matcher(choices, tally.notes)
-        return _block(model, matcher, sheet, tally, wanted), tally
+        return _block(model, model.matcher(choices, tally.notes), sheet, tally, wanted), tally
 
 
 def _block(model: Model, matcher: Matcher, sheet: Sheet, tally: Tally, wanted: Wanted) -> pl.DataFrame:
@@ -95,13 +94,15 @@ def _block(model: Model, matcher: Matcher, sheet: Sheet, tally: Tally, wanted: W
     width = len(classes) + (int(preparation.widths.sum()) if preparation and preparation.slots else 0)
     labels, answers = matcher.labels(sheet, classes), []
     tally.n_rows += X.shape[0]
+    tally.n_labelled += 0 if labels is None else int(np.count_nonzero(~np.isnan(labels)))
     explainer = _explainer(model, wanted.reasons, tally.notes) if wanted.reasons else None
     for span in threads.spans(X.shape[0], max(1_000, _VALUES_AT_A_TIME // width)):
         estimator, rows = model.facing(X[span], None if beyond is None else beyond[span])
         scores = class_scores(estimator, rows)
         predicted = model.positions(scores)
         if labels is not None:
-            _count(tally, labels[span], predicted, scores)
+            known = labels[span] >= 0
+            tally.evaluation.add(labels[span][known].astype(np.intp), predicted[known], scores[known])
         answers.append(_answers(estimator, rows, predicted, scores, wanted))
         if explainer is not None:
             answers[-1] = answers[-1].hstack(explainer.reasons(X[span], predicted).texts)
@@ -142,12 +143,6 @@ def _kept(sheet: Sheet, name: str) -> pl.Series:
     if column.dtype.is_nested():
         raise ValueError(f"Column {column.name!r} holds lists or records, which a CSV can't.")
     return column.dt.to_string("iso") if column.dtype == pl.Duration else column.cast(pl.String)
-
-
-def _count(tally: Tally, labels: Array, predicted: Array, scores: Array) -> None:
-    tally.n_labelled += int(np.count_nonzero(~np.isnan(labels)))
-    is_known = labels >= 0
-    tally.evaluation.add(labels[is_known].astype(np.intp), predicted[is_known], scores[is_known])
 
 
 def write_csv(block: pl.DataFrame, stream: BinaryIO, has_header: bool) -> None:

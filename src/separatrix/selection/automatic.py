@@ -33,11 +33,10 @@ class Choice:
 
 
 def _usual_grid(estimator: Any, data: Any) -> dict[str, list[Any]]:
-    kinds = [kind for kind in (SVCCV, LinearSVCCV, LogisticRegressionCV) if kind._kind is type(estimator)]
-    if not kinds:
-        raise ValueError(f"{type(estimator).__name__} has no C to choose.")
-    searcher = SVCCV(kernel=estimator.kernel) if kinds[0] is SVCCV else kinds[0]()
-    return searcher._grid(data, [estimator])
+    for kind in SVCCV, LinearSVCCV, LogisticRegressionCV:
+        if kind._kind is type(estimator):
+            return (SVCCV(kernel=estimator.kernel) if kind is SVCCV else kind())._grid(data, [estimator])
+    raise ValueError(f"{type(estimator).__name__} has no C to choose.")
 
 
 def choose_C(recipe: Recipe, table: Table, aim: Aim, scale: bool | None, seed: int) -> Choice:

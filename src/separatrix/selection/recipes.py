@@ -52,7 +52,7 @@ def recipe_for(estimator: Any, parameters: Mapping[str, Any]) -> Recipe:
     features, ratio = given.pop("features", None), given.pop("l1_ratio", None)
     grid: dict[str, list[Any] | None] = {}
     if isinstance(given.get("C"), str) and given["C"].lower() == "auto":
-        grid, given["C"] = dict.fromkeys(["C", *["gamma"] * hasattr(estimator, "gamma")]), 1.0
+        grid, given["C"] = dict.fromkeys(["C", "gamma"] if "gamma" in estimator.get_params() else ["C"]), 1.0
     for name in [name for name in ("C", "gamma", "nu") if name in given and (name != "C" or not grid)]:
         grid[name] = values = _values(estimator, name, given[name])
         given[name] = values[0]

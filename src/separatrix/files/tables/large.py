@@ -17,8 +17,13 @@ import polars as pl
 from separatrix.files.tables.folders import Piece, pieces_of
 from separatrix.matrix.distributed import chunks
 from separatrix.matrix.types import Array, Rows
-from separatrix.preparation.encoding import Preparation, level_counts, slots_of
-from separatrix.preparation.gaps import gaps_by_class, unevenly_missing
+from separatrix.preparation.encoding import (
+    Preparation,
+    gaps_by_class,
+    level_counts,
+    slots_of,
+    unevenly_missing,
+)
 from separatrix.preparation.labels import MOST_CLASSES
 from separatrix.preparation.levels import positions, spellings
 from separatrix.preparation.matching import Matcher

@@ -67,8 +67,8 @@ class DistributedRows:
         self.n_passes += 1
         return chunks.total(chunks.each(visit, self.parts, "pass", is_large))
 
-    def class_sums(self, each: bool = False) -> ClassSums:
-        return self.sum(_class_sums, len(self.classes), each)
+    def class_sums(self) -> ClassSums:
+        return self.sum(_class_sums, len(self.classes))
 
     def sample(self, most: int = MOST_SAMPLED) -> tuple[Chunk, Array]:
         """At most about a quarter of the rows, favouring small classes, and how many each stands for."""
@@ -85,8 +85,8 @@ def _visit(load: Callable[..., Any], task: Callable[..., Any], arguments: tuple[
     return None if chunk is None else task(chunk, *arguments)
 
 
-def _class_sums(chunk: Chunk, n_classes: int, each: bool) -> ClassSums:
-    return class_sums(Design.of(chunk.X), chunk.labels, chunk.weights, n_classes, each)
+def _class_sums(chunk: Chunk, n_classes: int) -> ClassSums:
+    return class_sums(Design.of(chunk.X), chunk.labels, chunk.weights, n_classes)
 
 
 def _drawn(chunk: Chunk, rates: Array) -> Chunk | None:
