@@ -76,7 +76,7 @@ def test_pixels_are_integers_only_where_that_is_exact(flaw):
 
 
 def test_the_full_solver_takes_up_what_the_batch_leaves():
-    X, y, _ = blobs(2000, 2, 2)
+    X, y, _ = blobs(3000, 2, 3)
     with spy(solve, "solve") as full_solver:
         model = SVC(C=1e4).fit(X, y)
     assert full_solver.call_args.args[-1].any()

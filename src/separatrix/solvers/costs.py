@@ -134,8 +134,7 @@ def smo_policy(gram: Gram, n_rows: int) -> SmoPolicy:
     if gram.is_on_gpu and n_rows > 4000:  # Kernel values are cheap beside the CPU's passes over the rows.
         return SmoPolicy(768, set_aim=0.05, shrunk_aim=0.1, growth=5)
     if gram.is_costly:  # Rows come from a cache, which shrinking has to copy and samples would swell.
-        size, set_aim = (1280, 0.02) if gram.is_sparse else (768, 0.1)
-        return SmoPolicy(size, sample_above=math.inf, shrink_below=0.2, reach=0.7, set_aim=set_aim)
+        return SmoPolicy(768, sample_above=math.inf, shrink_below=0.2, reach=0.7, set_aim=0.1)
     return SmoPolicy(1280, set_aim=0.13, shrunk_aim=0.1, growth=7) if n_rows > 4000 else SmoPolicy(768)
 
 

@@ -42,7 +42,10 @@ class KernelPath(Path[Training]):
     def _fit_pairs(self, model: Any, C: float, nu: float | None) -> None:
         trainer = self.trainer = self.trainer or self.new_trainer()
         data, n_classes = self.data, len(self.data.classes)
-        if self.last is not None and self._last_fits is None:  # A warm start, perhaps from other rows.
+        is_warm = self.last is not None and self._last_fits is None  # Perhaps from other rows.
+        # One problem by itself would gain a millisecond or two from the batch, and compile for seconds more.
+        is_lone = n_classes == 2 and self.n_fits == 1 and not (trainer.has_tiny_pairs or model.probability)
+        if is_warm or is_lone:
             fits = Fits.empty(n_classes, len(data.labels))
         else:
             Cs = np.full(n_classes * (n_classes - 1) // 2, float(C))

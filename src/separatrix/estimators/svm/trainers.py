@@ -96,7 +96,7 @@ class Trainer:
 
         def task(number: int, pair: Pair) -> PairFit:
             fit, place = solve(number, pair), self._place(pair)
-            fits.beta[place], fits.scores[place] = fit.beta, fit.scores
+            fits.beta.ravel()[place], fits.scores.ravel()[place] = fit.beta, fit.scores
             fits.intercepts[number], fits.Cs[number] = fit.intercept, fit.C
             fits.float32_errors[number], fits.score_stds[number] = fit.float32_error, fit.score_std
             fits.n_steps[number] += fit.convergence.n_iter
@@ -107,11 +107,12 @@ class Trainer:
         )
 
     def start_from(self, fits: Fits, number: int, pair: Pair) -> Start:
-        return Start(fits.beta[self._place(pair)], fits.intercepts[number], fits.Cs[number], None)
+        return Start(fits.beta.take(self._place(pair)), fits.intercepts[number], fits.Cs[number], None)
 
-    def _place(self, pair: Pair) -> tuple[Array, Array]:
-        rows = self.rows(pair)
-        return sum(pair) - self.data.labels[rows], rows
+    def _place(self, pair: Pair) -> Array:
+        """The flat places of the pair's entries in `Fits.beta` and `Fits.scores`."""
+        rows, labels = self.rows(pair), self.data.labels
+        return (sum(pair) - labels[rows].astype(np.intp, copy=False)) * len(labels) + rows
 
     def planes(self, fits: Fits) -> tuple[Array, Array]:
         """For the linear kernel: each pair's w, from its alphas, and the intercept that gives its scores."""

@@ -191,7 +191,7 @@ def apply_formula(tile: Array, count: int, formula: Formula) -> None:
     if code == POWER:
         for at in range(0, count * width, width):
             value, t = one, load(tile, at)
-            for _ in range(int(parameter)):
+            for _ in range(np.intp(parameter)):
                 value = value * t
             store(tile, at, value)
     elif code == TANH:
@@ -221,7 +221,7 @@ def sweep(
     """Kernel values of the panels, whose first target is at `start`, with every source, sent to the sink."""
     points, rows = sources.points, sources.rows
     stored, slots, offset, sums, (runs, places, coefficients) = sink
-    width, height = lanes(panels), len(tile)
+    width, height = lanes(panels), len(tile) // lanes(panels)
     for panel in range(len(panels)):
         run, column = 0, start + panel * width
         if meeting is not None:

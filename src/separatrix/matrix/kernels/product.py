@@ -36,15 +36,22 @@ def sources(frame: Frame, points: Points, rows: Array) -> Sources:
     indptr, dtype = points.tail.indptr, points.head.dtype
     count = int((indptr[rows + 1] - indptr[rows]).sum()) if frame.n_tail else 0
     by_column = Compressed(
-        np.zeros(frame.n_tail + 2, np.int64), np.empty(count + tails.AHEAD, np.int32), np.empty(count, dtype)
+        np.zeros(frame.n_tail + 2, np.int64), np.empty(count, np.int32), np.empty(count, dtype)
     )
-    if count:
-        tails.invert(points.tail, rows, by_column)
     sixes = np.empty((-(-len(rows) // 6), points.head.shape[1] + 1, 6), dtype)
-    loops.pack(points.head, points.bias, rows, sixes)
     picks = np.zeros(sixes.shape, np.uint32) if frame.has_sparse_head and points.form is None else None
-    if picks is not None:
-        loops.squeeze(sixes, picks)
+
+    def prepare(span: slice | None) -> None:
+        if span is None:
+            tails.invert(points.tail, rows, by_column)
+            return
+        loops.pack(points.head, points.bias, rows[6 * span.start : 6 * span.stop], sixes[span])
+        if picks is not None:
+            loops.squeeze(sixes[span], picks[span])
+
+    threads.run(
+        prepare, [None] * (count > 0) + [*threads.shares(len(sixes), 6 * _PACKING_COST * sixes.shape[1])]
+    )
     return Sources(points, rows, sixes, picks, by_column)
 
 
@@ -77,7 +84,7 @@ class Targets:
             if must_pack:  # Should two callers both do this, they write the same values.
                 loops.pack(points.head, points.bias, rows, panels)
             meeting = self._meeting(rows, sources) if frame.n_tail else None
-            tile = simd.aligned((height, width), self._dtype)
+            tile = simd.aligned((height * width,), self._dtype)
             loops.sweep(panels, span.start * width, sources, formula, sink, meeting, tile)
 
         work_each = width * (

@@ -12,7 +12,6 @@ from separatrix.matrix.compiled.jit import borrowing, jit
 from separatrix.matrix.compiled.simd import lanes, load, load_one, splat, store
 from separatrix.matrix.types import Array
 
-AHEAD = 4  # Spare places, past the last list of sources.
 _LONG_TAIL = 1e3  # Of a bias, in t's units. Past it, sparse products cancel too many digits of a distance.
 
 
@@ -123,18 +122,11 @@ def add_products(meeting: Meeting, n_columns: int, first: int, tile: Array) -> N
     (_, places, values), lists, width = meeting.by_column, meeting.lists, lanes(tile)
     for k in range(n_columns):
         x, entry, end = load(meeting.vectors, k * width), lists[k, 0], lists[k, 1]
-        # Places are read well ahead, since some CPUs start no load until all earlier stores have addresses.
-        at = np.uintp(entry)
-        place, a, b, c = (
-            places[at],
-            places[at + np.uintp(1)],
-            places[at + np.uintp(2)],
-            places[at + np.uintp(3)],
-        )
-        while entry < end and place < first + len(tile):
-            to = (place - first) * width
-            place, a, b, c = a, b, c, places[np.uintp(entry + AHEAD)]
-            store(tile, to, load(tile, to) + x * load_one(values, entry))
+        while entry < end:
+            at = (places[np.uintp(entry)] - first) * width
+            if at >= len(tile):
+                break
+            store(tile, at, load(tile, at) + x * load_one(values, entry))
             entry += 1
         lists[k, 0] = entry
 
@@ -151,7 +143,7 @@ def redo_long(
         if -bias[row] * factor < _LONG_TAIL:
             continue
         for lane, target in enumerate(meeting.rows[panel * width : (panel + 1) * width]):
-            if (tile[s, lane] - 1e-10 * bias[row]) * factor < -100:
+            if (tile[s * width + lane] - 1e-10 * bias[row]) * factor < -100:
                 continue
             square, i, j = meeting.unseen[target], own_starts[row], starts[target]
             for column in range(head.shape[1]):
@@ -163,4 +155,4 @@ def redo_long(
                     (own_values[i] if mine <= theirs else 0) - (values[j] if theirs <= mine else 0)
                 ) ** 2
                 i, j = i + (mine <= theirs), j + (theirs <= mine)
-            tile[s, lane] = -square / 2
+            tile[s * width + lane] = -square / 2
