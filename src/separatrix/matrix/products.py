@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from separatrix.matrix import threads
-from separatrix.matrix.compiled.jit import fast_jit
+from separatrix.matrix.compiled.jit import fast_jit, jit
+from separatrix.matrix.compiled.lines import LINE, line_of, load_line
+from separatrix.matrix.compiled.simd import add_to
 from separatrix.matrix.rowwise import eight_dots, row_add, row_prefetch, rows_dot
 from separatrix.matrix.types import Array
 
 TILE = 1 << 16  # Values that are centred at a time, so that BLAS finds them in the cache.
+_NARROW = 40  # Columns.
 _ONE_CALL = 1e10  # The multiply-adds of one product: a fraction of a second, in which Ctrl-C must wait.
 # So many blocks, if their results hold no more than so many values between them.
 _MOST_BLOCKS = (16, 1 << 25), (128, 1 << 20)
@@ -43,6 +46,9 @@ def ordered_sum(parts: list[Any]) -> Any:
 def squared(tile: Array) -> Array:
     """tile.T @ tile, a strip at a time if it is large."""
     n, d = tile.shape
+    if d <= _NARROW and tile.size > TILE / 2 and tile.dtype == np.float64 and tile.flags.c_contiguous:
+        _narrow_squared(tile, out := np.zeros((d + 3, d + LINE)))
+        return out[:d, :d]
     if n * d * d <= _ONE_CALL:
         return np.dot(tile.T, tile)  # Unlike the @ operator, it lets other threads run even if d is small.
     gram = np.empty((d, d), tile.dtype)
@@ -55,6 +61,27 @@ def squared(tile: Array) -> Array:
 
     threads.run(task, threads.spans(d, max(128, int(_ONE_CALL / (2 * n * d)))))
     return gram
+
+
+@jit
+def _narrow_squared(tile: Array, out: Array) -> None:
+    """For columns so few that BLAS would spend longer arranging than multiplying. `out` has a margin."""
+    (n, d), width = tile.shape, out.shape[1]
+    for first in range(0, n, 64):
+        for i in range(0, d, 4):
+            second, third, fourth = min(i + 1, d - 1), min(i + 2, d - 1), min(i + 3, d - 1)
+            for j in range(i, d, LINE):
+                a = b = c = e = line_of(0.0)
+                for at in range(first * d, min(first + 64, n) * d, d):
+                    line = load_line(tile, at + j, d - j)
+                    a, b = a + line * line_of(tile.flat[at + i]), b + line * line_of(tile.flat[at + second])
+                    c = c + line * line_of(tile.flat[at + third])
+                    e = e + line * line_of(tile.flat[at + fourth])
+                for row, sums in enumerate((a, b, c, e)):
+                    add_to(out, (i + row) * width + j, sums)
+    for i in range(d):
+        for j in range(i):
+            out[i, j] = out[j, i]
 
 
 def tiled_gram(block: Any, chosen: Array, weights: Array, factors: Array, dtype: Any) -> Array:

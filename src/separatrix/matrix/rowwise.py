@@ -129,11 +129,19 @@ def row_square(rows: Any, i: Any) -> float:
 
 
 @register_jitable(**_INLINED)
+def _prefetch_later(rows: Any, i: Any, place: Any, stop: Any, W: Array, k: int) -> None:
+    """Both ends of the line of W that a later place of row i will need."""
+    start = np.int64(row_entry(rows, i, min(place + _NEXT, stop - _ONE))[0]) * k
+    prefetch(W, start)
+    prefetch(W, start + k - 1)
+
+
+@register_jitable(**_INLINED)
 def row_dots(rows: Any, i: Any, W: Array, out: Array) -> None:
     """out += row i times W, which is C-ordered, with a column for each entry of `out` and its type."""
     start, stop = row_span(rows, i)
     for place in range(start, stop):
-        prefetch(W, np.int64(row_entry(rows, i, min(place + _NEXT, stop - _ONE))[0]) * len(out))
+        _prefetch_later(rows, i, place, stop, W, len(out))
         column, value = row_entry(rows, i, place)
         add_run(out, 0, value, W, np.int64(column) * len(out), len(out))
 
@@ -143,6 +151,7 @@ def row_adds(rows: Any, i: Any, steps: Array, W: Array) -> None:
     """W += the outer product of row i and `steps`, under the same conditions."""
     start, stop = row_span(rows, i)
     for place in range(start, stop):
+        _prefetch_later(rows, i, place, stop, W, len(steps))
         column, value = row_entry(rows, i, place)
         add_run(W, np.int64(column) * len(steps), value, steps, 0, len(steps))
 

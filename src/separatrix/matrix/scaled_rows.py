@@ -72,10 +72,14 @@ def times_row(rows: Any, i: int, buffer: Array, W: Array, k: int) -> float:
         for j in range(LINE, rows.X.shape[1], LINE):
             line = line + load_line(buffer, j, LINE) * load_line(W, k * width + j, LINE)
         return lane_sum(line)
-    sums = simd.load(buffer, 0) * simd.load(W, k * width)
-    for j in range(simd.lanes(buffer), width, simd.lanes(buffer)):
-        sums = sums + simd.load(buffer, j) * simd.load(W, k * width + j)
-    return lane_sum(sums)
+    lanes, at = simd.lanes(buffer), k * width
+    even = odd = simd.splat(buffer, 0.0)  # Two sums, which don't wait for each other.
+    for j in range(0, width - lanes, 2 * lanes):
+        even = even + simd.load(buffer, j) * simd.load(W, at + j)
+        odd = odd + simd.load(buffer, j + lanes) * simd.load(W, at + j + lanes)
+    if width // lanes % 2:
+        even = even + simd.load(buffer, width - lanes) * simd.load(W, at + width - lanes)
+    return lane_sum(even + odd)
 
 
 @_if_sparse(lambda visits, i, buffer, step, W, k: visit_add(visits, i, step, W[k]))

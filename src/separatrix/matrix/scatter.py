@@ -101,8 +101,7 @@ def class_sums(
     Where a class's values in a column are all equal, its mean is exactly that value, with no scatter.
     """
     if not each and not design.is_sparse:
-        square = _narrow_squared if design.shape[1] <= 4 and design.n_stored > TILE else squared
-        counts, means, within = _dense_sums(design, labels, weights, n_classes, square)
+        counts, means, within = _dense_sums(design, labels, weights, n_classes, squared)
         return ClassSums(counts, means, within[None])
     if not each and n_classes > 2:
         # One Gram matrix will do in place of one a class, if taking S_B from it leaves enough digits.
@@ -176,20 +175,6 @@ def _dense_sums(
         if (before <= _MOST_CANCELLED * after).all():  # Otherwise a poor guess has cost digits.
             break
     return counts, guesses, squares
-
-
-@jit
-def _narrow_squared(tile: Array) -> Array:
-    """tile.T @ tile for up to four columns, which BLAS would spend longer arranging than multiplying."""
-    (n, d), out = tile.shape, np.empty((4, LINE))
-    a = b = c = e = line_of(0.0)
-    for i in range(n):
-        line = load_line(tile, i * d, d)
-        a, b = a + line * line_of(tile[i, 0]), b + line * line_of(tile[i, min(1, d - 1)])
-        c, e = c + line * line_of(tile[i, min(2, d - 1)]), e + line * line_of(tile[i, d - 1])
-    for row, sums in enumerate((a, b, c, e)):
-        simd.store(out, row * LINE, sums)
-    return out[:d, :d]
 
 
 @jit

@@ -35,7 +35,7 @@ _EPS = float(np.finfo(np.float64).eps)
 # The unexplained share of a column's variance at which it is in doubt; and the same once it has been mixed.
 _DOUBTFUL, _DOUBTFUL_AGAIN = 1e-8, 1e-3
 _NEGLIGIBLE = 1e-11  # A share of a column's spread.
-_MOST_ROUNDS = 6
+_MOST_ROUNDS, _SAMPLE = 6, 2000
 
 
 @dataclass(frozen=True)
@@ -103,9 +103,14 @@ def resolved(passes: Passes, first: Resolved, earlier: Resolved | None = None) -
 
 def without_scatter(X: Rows, weights: Array) -> Basis | None:
     """A basis for data too wide for a scatter: for rows of fill values, or for sparse data's full columns."""
-    if (basis := of_fill_rows(X)) or not len(full := full_columns(X)):
+    some = slice(None, None, 1 + X.shape[0] // _SAMPLE)
+    if (basis := of_fill_rows(X)) or not len(full := full_columns(sample := X[some])):
         return basis
-    passes = in_memory(dense(X[:, full]), np.zeros(X.shape[0], np.intp), weights)
+    labels = np.zeros(X.shape[0], np.intp)
+    rough = class_sums(Design.of(dense(sample[:, full])), labels[some], np.ones(sample.shape[0]), 1)
+    if not len(_explained(rough, None)[0]):  # What a sample leaves unexplained, all the rows do too.
+        return None
+    passes = in_memory(dense(X[:, full]), labels, weights)
     few = resolved(passes, summed(passes, 1, each=False)).basis
     return few and few.among(full, X.shape[1])
 

@@ -39,6 +39,18 @@ def shuffle(order: Array, length: int, seed: np.uint64) -> None:
 
 
 @jit
+def shuffled_runs(order: Array, run: int, seed: np.uint64) -> None:
+    """Fill `order` with all the rows, in shuffled runs of neighbours, which memory serves faster."""
+    for i in range(len(order)):
+        order[i] = i
+    shuffle(order, len(order) // run, seed)
+    for k in range(len(order) // run - 1, -1, -1):
+        first = run * np.int64(order[k])
+        for i in range(run):
+            order[run * k + i] = first + i
+
+
+@jit
 def seed_of(seed: int, epoch: int) -> np.uint64:
     """A seed for `shuffle` that is unlike those of nearby seeds and epochs."""
     state = (np.uint64(seed) * _FACTOR + np.uint64(epoch)) * _FACTOR

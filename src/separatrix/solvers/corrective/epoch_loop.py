@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from separatrix.matrix.compiled.instructions import prefetch
-from separatrix.matrix.compiled.jit import jit
+from separatrix.matrix.compiled.jit import borrowing, jit
 from separatrix.matrix.scaled_rows import add_row, begin_row, settle_weights, times_row
 from separatrix.matrix.types import Array
-from separatrix.solvers.sampling import seed_of, shuffle
+from separatrix.solvers.sampling import seed_of, shuffle, shuffled_runs
 
 _AHEAD = 16  # Visits by which memory is asked for a row before it is needed.
+_LONGEST_RUN, _WINDOW = 8, 2048  # In rows.
 _TIE = 1e-10  # A shortfall within this share of one step's effect on it is 0, as it would be by hand.
 _SHRUNK_WORK = 2  # The visits of a run of passes over the active set, in whole epochs.
 
@@ -83,10 +84,7 @@ def run(
         if place == 0:
             if cursor[_SHRUNK_LEFT] == 0 or is_last:
                 cursor[_LENGTH] = n
-                for i in range(n):
-                    order[i] = i
-            if schedule.seed >= 0:
-                shuffle(order, cursor[_LENGTH], seed_of(schedule.seed, int(2 * epoch)))
+            _arrange(order, cursor[_LENGTH], schedule.seed, int(2 * epoch))
             cursor[_MADE] = 0
         length = cursor[_LENGTH]
         stop = min(length, place + budget)
@@ -111,6 +109,22 @@ def run(
 
 
 @jit
+def _arrange(order: Array, length: int, seed: int, half_epochs: int) -> None:
+    """Set the order of a pass. Many rows are drawn in short runs, which are then mixed a window at a time."""
+    mixed, run = seed_of(seed, half_epochs), min(_LONGEST_RUN, 1 + length // (4 * _WINDOW))
+    if seed < 0:
+        for i in range(length if length == len(order) else 0):
+            order[i] = i
+    elif length < len(order):
+        shuffle(order, length, mixed)
+    else:
+        shuffled_runs(order, run, mixed)
+        for first in range(0, length if run > 1 else 0, _WINDOW):
+            shuffle(order[first:], min(_WINDOW, length - first), mixed + np.uint64(first))
+
+
+@jit
+@borrowing
 def _visit(samples: Samples, update: Update, state: State, rate: float, first: int, stop: int) -> int:
     """Take a stretch of the order, and count the corrections."""
     rows, table, signs, by_class = samples
@@ -118,10 +132,9 @@ def _visit(samples: Samples, update: Update, state: State, rate: float, first: i
     W, buffer, counters, _, order, shortfalls, log = state
     made = 0
     for visit in range(np.uint64(first), np.uint64(stop)):
-        i, coming = order[visit], order[min(int(np.int64(visit)) + _AHEAD, stop - 1)]
+        i, coming = np.int64(order[visit]), np.int64(order[min(np.int64(visit) + _AHEAD, stop - 1)])
         begin_row(rows, i, coming, buffer)
         prefetch(table, 4 * coming)
-        prefetch(table, 4 * coming + 3)
         label, gain, square = np.uint64(table[i, _LABEL]), table[i, _GAIN], table[i, _SQUARE]
         for k in range(len(W)):
             # Each step waits for the last, so all that can be is worked out before the row's product.

@@ -12,6 +12,7 @@ import numpy as np
 
 from separatrix.matrix import threads
 from separatrix.matrix.compiled.lines import widened
+from separatrix.matrix.compiled.simd import aligned
 from separatrix.matrix.scaled_rows import scaled_rows, vectors
 from separatrix.matrix.types import Array
 from separatrix.solvers.corrective import epoch_loop
@@ -66,7 +67,8 @@ class SingleSample:
         self.anneals = rule.rate is None and not criterion.is_hinged and rule.step != "inverse"
         decay = 0.0 if rule.step != "inverse" else 1.0 if rule.rate else 1 / len(lengths)
         self._update = epoch_loop.Update(criterion.is_hinged, criterion.is_squared, decay, most_removed)
-        self._table = np.column_stack([problems.labels, gains, lengths, problems.by_row])
+        self._table = aligned((len(gains), 4), np.float64)  # So that no line straddles two of the cache's.
+        np.stack([problems.labels, gains, lengths, problems.by_row], 1, self._table)
         self._rows = scaled_rows(problems.design)
 
     def safe_rate(self, _step: str) -> float:
@@ -115,7 +117,7 @@ class SingleSample:
             *vectors(self._rows, group.planes[:, 1:]),
             counters=widened(group.counters),
             cursor=np.zeros(8, np.intp),
-            order=np.empty(n, np.intp),
+            order=np.empty(n, np.uint32),
             shortfalls=np.empty(n * group.is_alone),
             log=np.empty((k, n_logged, 2)),
         )

@@ -24,7 +24,7 @@ from separatrix.matrix.types import Array
 from separatrix.solvers import costs
 from separatrix.solvers.logistic.problem import Likelihood, Point
 from separatrix.solvers.progress import Progress
-from separatrix.solvers.sampling import shuffle
+from separatrix.solvers.sampling import shuffled_runs
 
 
 def suits(likelihood: Likelihood) -> bool:
@@ -52,16 +52,13 @@ def approach(likelihood: Likelihood, tol: float, progress: Progress) -> Point:
     W, alphas = np.zeros((copies, width - 1, k), np.float32), np.zeros((n, k), np.float32)
     multipliers, excess = likelihood.null_model()[0], np.zeros((copies, k + LINE))  # A cache line apart.
     rho = 0.03 * design.typical_square * likelihood.has_intercept
-    run = min(8, 1 + n // 2000)  # Neighbouring rows are visited together, which memory serves faster.
-    firsts, squares = np.arange(0, n, run, dtype=np.uint32), np.full(n, np.nan)
+    order, squares = np.empty(n, np.uint32), np.full(n, np.nan)
     rows = plain_rows(design), likelihood.labels, likelihood.penalty.C * likelihood.weights, squares
     spans = shared_spans(width - 1, W[0].size, 0)
 
     def task(copy: int) -> tuple[float, float]:
-        own, rest = (
-            order[copy * n // copies : (copy + 1) * n // copies],
-            (multipliers, excess[copy, :k], rho, copies),
-        )
+        own = order[copy * n // copies : (copy + 1) * n // copies]
+        rest = multipliers, excess[copy, :k], rho, copies
         if k == 1:
             return _binary_pass(*rows, own, alphas.ravel(), W[copy].ravel(), *rest)
         return _softmax_pass(*rows, own, alphas, W[copy], *rest)
@@ -74,11 +71,7 @@ def approach(likelihood: Likelihood, tol: float, progress: Progress) -> Point:
 
     gaps, goal = [np.inf] * 10, 0.4 * tol
     for seed in range(1000):
-        shuffle(firsts, len(firsts), np.uint64(seed))
-        order: Array = firsts
-        if run > 1:
-            order = (firsts[:, None] + np.arange(run, dtype=np.uint32)).ravel()
-            order = order[order < n]
+        shuffled_runs(order, min(8, 1 + n // 2000), np.uint64(seed))
         gains, sizes = zip(*threads.run(task, range(copies)), strict=True)
         if copies == 2:
             threads.run(lambda span: _average(W[0, span].ravel(), W[1, span].ravel()), spans)
