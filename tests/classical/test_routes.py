@@ -7,7 +7,7 @@ from scipy import sparse
 
 from separatrix import LeastSquaresClassifier, LinearDiscriminantAnalysis, Perceptron, WidrowHoff
 from separatrix.estimators import fisher
-from separatrix.matrix import scatter
+from separatrix.matrix import products
 from separatrix.matrix.sparse import SparseBlock
 from separatrix.solvers import costs
 from separatrix.solvers.closed_form import least_squares
@@ -65,9 +65,9 @@ def test_fisher(calls_of, route, shape):
     assert_allclose(model.covariance_ @ model.coef_[0], model.means_[1] - model.means_[0], atol=1e-10)
 
 
-@pytest.mark.parametrize("d", [1, 2, 3, 4])
+@pytest.mark.parametrize("d", [1, 3, 4, 9, 22])
 def test_the_scatter_of_a_few_long_columns(calls_of, d):
-    (X, scores), calls = table(70_000, d), calls_of(scatter, "_narrow_squared")
+    (X, scores), calls = table(70_000, d), calls_of(products, "_narrow_squared")
     model = LinearDiscriminantAnalysis(store_covariance=True).fit(X, scores > 0)
     assert calls
     residuals = X - model.means_[(scores > 0).astype(int)]

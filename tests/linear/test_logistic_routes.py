@@ -47,6 +47,16 @@ def test_each_start_and_reduction_reaches_the_optimum(rule, answer, owner, route
         assert ran.called
 
 
+@pytest.mark.parametrize("k", [2, 3])
+def test_the_gap_from_a_sample_bounds_the_distance_to_the_optimum(k):
+    X, y = blobs(0, 20_000, 4, k, distance=1)
+    X *= [1, 1e2, 1e3, 1e4]
+    best = solve.solve(X, y, np.ones(len(y)), Penalty.of(1), tol=1e-12)
+    point = best.likelihood.at(best.point.theta * 1.001)
+    excess, gap = point.value - best.point.value, dual_bound.on_a_sample(best.likelihood, point, 1.0)
+    assert 0 < excess <= gap < 100 * excess < best.likelihood.gap(point, 0)
+
+
 @pytest.mark.parametrize("n_rows", [150, 1e9])
 @pytest.mark.parametrize(
     ("name", "order", "method"),

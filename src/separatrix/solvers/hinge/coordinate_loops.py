@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from separatrix.matrix.compiled.instructions import prefetch
-from separatrix.matrix.compiled.jit import fast_jit
+from separatrix.matrix.compiled.jit import borrowing, fast_jit
 from separatrix.matrix.passes import Visits, settle, visit_add, visit_dot, visit_prefetch, visit_square
 from separatrix.matrix.rowwise import eight_dots, row_entry, row_span
 from separatrix.matrix.types import Array
@@ -25,6 +25,7 @@ _FIELDS = (
 )
 _STATE = np.dtype([(name, np.float64) for name in _FIELDS])
 _DAMPING = 10  # Nesterov's is 3, which needs restarts.
+_OVER_RELAXATION = 1.15  # Of each step, until momentum takes its place.
 
 
 class Memory(NamedTuple):
@@ -107,6 +108,7 @@ def _revisit(memory: Memory, last: _Pass) -> None:
 
 
 @fast_jit
+@borrowing
 def _one_pass(memory: Memory, order: Array, count: int, threshold: float, products: Array | None) -> _Pass:
     """In a random order. Rows that aren't shrunk are kept at the front of `order`."""
     visits, table, w, gains, state = memory.visits, memory.table, memory.w, memory.gains, memory.states[0]
@@ -114,6 +116,7 @@ def _one_pass(memory: Memory, order: Array, count: int, threshold: float, produc
     shuffle(order, count, np.uint64(state.visits))
     imbalance, n_kept, n_moved = state.imbalance, 0, 0
     total = gap = squares = 0.0
+    reach = 1.0 if len(memory.anchor) else _OVER_RELAXATION
     is_batched = products is not None and count >= state.batched_from
     for k in range(count):
         if k + 8 < count:
@@ -134,7 +137,7 @@ def _one_pass(memory: Memory, order: Array, count: int, threshold: float, produc
                 row.square = max(1e-300, visit_square(visits, i))
             slope = 1 - sign * (visit_dot(visits, i, w) + offset) - ridge * alpha
             curvature = row.square + rho + ridge
-        new = min(max(alpha + slope / curvature, 0.0), top)
+        new = min(max(alpha + reach * slope / curvature, 0.0), top)
         step = new - alpha
         gain = step * (slope - step * curvature / 2)
         order[k], order[n_kept], gains[n_kept] = order[n_kept], i, gain

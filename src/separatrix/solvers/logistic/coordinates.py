@@ -9,12 +9,12 @@ as if the other were taking the same ones, and the copies' mean is then the sum 
 CoCoA+. TensorFlow's `SdcaOptimizer` documents both methods.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from separatrix.matrix import threads
-from separatrix.matrix.compiled.jit import fast_jit
+from separatrix.matrix.compiled.jit import borrowing, fast_jit
 from separatrix.matrix.compiled.lines import LINE
 from separatrix.matrix.design import Design
 from separatrix.matrix.passes import plain_rows
@@ -24,7 +24,18 @@ from separatrix.matrix.types import Array
 from separatrix.solvers import costs
 from separatrix.solvers.logistic.problem import Likelihood, Point
 from separatrix.solvers.progress import Progress
-from separatrix.solvers.sampling import shuffled_runs
+from separatrix.solvers.sampling import seed_of, shuffled_runs
+
+
+class _Ascent(NamedTuple):
+    rows: Any
+    labels: Array
+    caps: Array  # C times the weights.
+    squares: Array  # The rows' squared lengths plus rho, or NaN until their first visit.
+    alphas: Array
+    multipliers: Array  # The intercepts are these plus rho times the sums of the alphas.
+    rho: float
+    copies: int
 
 
 def suits(likelihood: Likelihood) -> bool:
@@ -49,19 +60,19 @@ def approach(likelihood: Likelihood, tol: float, progress: Progress) -> Point:
     design, (width, k), n = likelihood.design, likelihood.shape, len(likelihood.labels)
     is_large = design.n_stored * (1 + k / 4) > 2 * threads.WORTH_A_THREAD + 4 * width * k
     copies = 2 if is_large and likelihood.hardness < 10 else 1
-    W, alphas = np.zeros((copies, width - 1, k), np.float32), np.zeros((n, k), np.float32)
-    multipliers, excess = likelihood.null_model()[0], np.zeros((copies, k + LINE))  # A cache line apart.
-    rho = 0.03 * design.typical_square * likelihood.has_intercept
-    order, squares = np.empty(n, np.uint32), np.full(n, np.nan)
-    rows = plain_rows(design), likelihood.labels, likelihood.penalty.C * likelihood.weights, squares
+    W, excess = np.zeros((copies, width - 1, k), np.float32), np.zeros((copies, k + LINE))  # A line apart.
+    multipliers, rho = likelihood.null_model()[0], 0.03 * design.typical_square * likelihood.has_intercept
+    caps, alphas = likelihood.penalty.C * likelihood.weights, np.zeros((n, k), np.float32)
+    ascent = _Ascent(
+        plain_rows(design), likelihood.labels, caps, np.full(n, np.nan), alphas, multipliers, rho, copies
+    )
+    order = np.empty(n, np.uint32)
     spans = shared_spans(width - 1, W[0].size, 0)
 
     def task(copy: int) -> tuple[float, float]:
         own = order[copy * n // copies : (copy + 1) * n // copies]
-        rest = multipliers, excess[copy, :k], rho, copies
-        if k == 1:
-            return _binary_pass(*rows, own, alphas.ravel(), W[copy].ravel(), *rest)
-        return _softmax_pass(*rows, own, alphas, W[copy], *rest)
+        w = W[copy].ravel() if k == 1 else W[copy]
+        return _one_pass(ascent, own, w, excess[copy, :k])
 
     def theta() -> Array:
         found = np.empty((width, k))
@@ -71,7 +82,7 @@ def approach(likelihood: Likelihood, tol: float, progress: Progress) -> Point:
 
     gaps, goal = [np.inf] * 10, 0.4 * tol
     for seed in range(1000):
-        shuffled_runs(order, min(8, 1 + n // 2000), np.uint64(seed))
+        shuffled_runs(order, min(8, 1 + n // 2000), np.uint64(seed_of(0, seed)))
         gains, sizes = zip(*threads.run(task, range(copies)), strict=True)
         if copies == 2:
             threads.run(lambda span: _average(W[0, span].ravel(), W[1, span].ravel()), spans)
@@ -96,88 +107,67 @@ def _average(first: Array, second: Array) -> None:
 
 
 @fast_jit
-def _binary_pass(
-    rows: Any,
-    labels: Array,
-    caps: Array,
-    squares: Array,
-    order: Array,
-    alphas: Array,
-    w: Array,
-    multipliers: Array,
-    excess: Array,
-    rho: float,
-    copies: int,
-) -> tuple[float, float]:
-    """Returns about the gain of the pass, and about the objective."""
+def _one_pass(ascent: _Ascent, order: Array, W: Array, excess: Array) -> tuple[float, float]:
+    """Returns about the gain of the pass, and about the objective. For two classes W is a vector."""
+    rows, labels, caps, squares, alphas, multipliers, rho, copies = ascent
+    scores, steps = np.empty(len(excess), np.float32), np.empty(len(excess), np.float32)
     gain = size = 0.0
     for place in range(len(order)):
         row_prefetch(rows, order[min(place + 2, len(order) - 1)])
         i = order[place]
         if np.isnan(squares[i]):
             squares[i] = row_square(rows, i) + rho
-        sign, stiffness = 2.0 * labels[i] - 1, caps[i] * squares[i]
-        margin = sign * (row_dot(rows, i, w) + multipliers[0] + rho * excess[0])
-        p, implied = 1 / (1 + np.exp(margin)), sign * alphas[i] / caps[i]  # Of the wrong class.
-        curvature = max(p * (1 - p), implied * (1 - implied), (p - implied) ** 2 / 4)
-        new = implied + (p - implied) / (1 + stiffness * curvature)
-        if stiffness > 300 and stiffness * abs(p - implied) > 1 and 1e-30 < new < 0.5:
-            for _ in range(30):  # Far off, the line is a poor guide. Newton's method in the logarithm is not.
-                error = np.log(new / (1 - new)) + margin + stiffness * (new - implied)
-                new = min(0.5, new * np.exp(-error / (1 / (1 - new) + stiffness * new)))
-                if abs(error) < 0.1:
-                    break
-        step = sign * caps[i] * (new - implied)
-        row_add(rows, i, copies * step, w)
-        alphas[i] += step
-        excess[0] += copies * step
-        gain += step * step * squares[i]
-        size += caps[i] * p
+        if W.ndim == 1:
+            score = row_dot(rows, i, W) + multipliers[0] + rho * excess[0]
+            steps[0], doubt = _binary_step(score, 2.0 * labels[i] - 1, alphas[i, 0], caps[i], squares[i])
+        else:
+            for c in range(len(steps)):
+                scores[c] = multipliers[c] + rho * excess[c]
+            row_dots(rows, i, W, scores)
+            doubt = _softmax_steps(scores, labels[i], alphas[i], caps[i], squares[i], steps)
+        for c in range(len(steps)):
+            alphas[i, c] += steps[c]
+            gain += np.float64(steps[c]) ** 2 * squares[i]
+            steps[c] *= copies
+            excess[c] += steps[c]
+        if W.ndim == 1:
+            row_add(rows, i, steps[0], W)
+        else:
+            row_adds(rows, i, steps, W)
+        size += caps[i] * doubt
     return gain, size + 1e-300
 
 
 @fast_jit
-def _softmax_pass(
-    rows: Any,
-    labels: Array,
-    caps: Array,
-    squares: Array,
-    order: Array,
-    alphas: Array,
-    W: Array,
-    multipliers: Array,
-    excess: Array,
-    rho: float,
-    copies: int,
-) -> tuple[float, float]:
-    k = len(excess)
-    p, steps = np.empty(k, np.float32), np.empty(k, np.float32)
-    gain = size = 0.0
-    for place in range(len(order)):
-        row_prefetch(rows, order[min(place + 2, len(order) - 1)])
-        i = order[place]
-        if np.isnan(squares[i]):
-            squares[i] = row_square(rows, i) + rho
-        for c in range(k):
-            p[c] = multipliers[c] + rho * excess[c]
-        row_dots(rows, i, W, p)
-        top, total, curvature = -np.inf, 0.0, 0.0
-        for c in range(k):
-            top = max(top, p[c])
-        for c in range(k):
-            p[c] = np.exp(np.float32(max(p[c] - top, -30.0)))
-            total += p[c]
-        for c in range(k):
-            share, implied = p[c] / total, (c == labels[i]) - alphas[i, c] / caps[i]
-            steps[c] = implied - share
-            curvature = max(curvature, share * (1 - share), implied * (1 - implied), steps[c] ** 2 / 4)
-        damped = caps[i] / (1 + caps[i] * squares[i] * 1.3 * curvature)
-        for c in range(k):
-            steps[c] *= damped
-            alphas[i, c] += steps[c]
-            gain += steps[c] * steps[c] * squares[i]
-            steps[c] *= copies
-            excess[c] += steps[c]
-        row_adds(rows, i, steps, W)
-        size += caps[i] * (1 - p[labels[i]] / total)
-    return gain, size + 1e-300
+def _binary_step(score: float, sign: float, alpha: float, cap: float, square: float) -> tuple[float, float]:
+    """The change in a row's alpha, and the probability of its wrong class."""
+    margin, stiffness = sign * score, cap * square
+    p, implied = 1 / (1 + np.exp(margin)), sign * alpha / cap
+    curvature = max(p * (1 - p), implied * (1 - implied), (p - implied) ** 2 / 4)
+    new = implied + (p - implied) / (1 + stiffness * curvature)
+    if stiffness > 300 and stiffness * abs(p - implied) > 1 and 1e-30 < new < 0.5:
+        for _ in range(30):  # Far off, the line is a poor guide. Newton's method in the logarithm is not.
+            error = np.log(new / (1 - new)) + margin + stiffness * (new - implied)
+            new = min(0.5, new * np.exp(-error / (1 / (1 - new) + stiffness * new)))
+            if abs(error) < 0.1:
+                break
+    return sign * cap * (new - implied), p
+
+
+@fast_jit
+@borrowing
+def _softmax_steps(p: Array, label: int, alphas: Array, cap: float, square: float, steps: Array) -> float:
+    """Likewise, into `steps`. `p` comes as the scores."""
+    top, total, curvature = -np.inf, 0.0, 0.0
+    for c in range(len(p)):
+        top = max(top, p[c])
+    for c in range(len(p)):
+        p[c] = np.exp(np.float32(max(p[c] - top, -30.0)))
+        total += p[c]
+    for c in range(len(p)):
+        share, implied = p[c] / total, (c == label) - alphas[c] / cap
+        steps[c] = implied - share
+        curvature = max(curvature, share * (1 - share), implied * (1 - implied), steps[c] ** 2 / 4)
+    for c in range(len(p)):
+        steps[c] *= cap / (1 + cap * square * 1.3 * curvature)
+    return 1 - p[label] / total

@@ -13,14 +13,13 @@ from typing import Any
 import numpy as np
 
 from separatrix.matrix.types import Array
+from separatrix.solvers import costs
 from separatrix.solvers.costs import LARGEST_FACTORISED
 from separatrix.solvers.logistic.factors import Blocks
 from separatrix.solvers.logistic.far_rows import class_scores, per_class
 from separatrix.solvers.logistic.hessian import factorised_hessian, hessian
 from separatrix.solvers.logistic.lbfgs import InverseHessian
 from separatrix.solvers.logistic.problem import Likelihood, Point
-
-_MOST_ROUNDS = 8
 
 
 def exists(likelihood: Likelihood) -> bool:
@@ -46,8 +45,18 @@ def beside_far_rows(likelihood: Likelihood, point: Point, enough: float) -> floa
     return far.weights @ (p * growth**2).sum(axis=1) + likelihood.gap(moved, enough)
 
 
+def on_a_sample(likelihood: Likelihood, point: Point, enough: float) -> float:
+    """The gap if only a few rows' probabilities take up the gradient, which is looser but needs no pass."""
+    size = costs.starting_sample(likelihood.design, likelihood.shape[1])
+    if likelihood.far or not (size and len(point.curvatures)):  # Distributed rows aren't at hand.
+        return np.inf
+    rows = np.arange(size) * len(point.curvatures) // size
+    own = likelihood.take(rows, likelihood.weights[rows])
+    return after_newton_step(own, replace(own.at(point.theta), gradient=point.gradient), enough, None, 1)[0]
+
+
 def after_newton_step(
-    likelihood: Likelihood, point: Point, enough: float, null: Array | None
+    likelihood: Likelihood, point: Point, enough: float, null: Array | None, most_rounds: int = 8
 ) -> tuple[float, Array]:
     """The gap, or infinity; and Newton's step without the rows that are on their way out of doubt."""
     (width, k), theta = likelihood.shape, point.theta
@@ -56,7 +65,7 @@ def after_newton_step(
     shares[0], head = np.inf, np.arange(width)
     if likelihood.is_penalised:
         head = np.sort(np.argsort(-shares)[: min(np.sum(shares > enough / width), LARGEST_FACTORISED // k)])
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(most_rounds):
         cost, gradient, H, roots = likelihood.sum(_derivatives, point, steps, head)
         gradient = gradient + likelihood.ridge[:, None] * theta
         if len(head) == width and not steps and not roots:

@@ -67,7 +67,4 @@ def _from_a_sample(likelihood: Likelihood, progress: Progress) -> Array | None:
     size = costs.starting_sample(likelihood.design, likelihood.shape[1])
     if not size or not (drawn := by_class(likelihood.labels, likelihood.weights, likelihood.totals, size)):
         return None
-    rows, weights = drawn
-    design, labels = likelihood.design.take(rows), likelihood.labels[rows]
-    sample = replace(likelihood, design=design, labels=labels, weights=weights)
-    return rough_start(sample, size / len(likelihood.labels), 3e-3, progress)
+    return rough_start(likelihood.take(*drawn), size / len(likelihood.labels), 3e-3, progress)

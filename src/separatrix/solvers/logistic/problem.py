@@ -7,7 +7,7 @@ for two classes, the log-odds of the second; otherwise one a class, and then eac
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -106,6 +106,10 @@ class Likelihood:
         """The objective at the null model."""
         shares = self.totals / self.totals.sum() if self.has_intercept else 1 / self.n_classes
         return -np.sum(self.totals * np.log(shares))
+
+    def take(self, rows: Array, weights: Array) -> "Likelihood":
+        """That of some rows, with these weights."""
+        return replace(self, design=self.design.take(rows), labels=self.labels[rows], weights=weights)
 
     def null_model(self) -> Array:
         """The best theta with w = 0."""

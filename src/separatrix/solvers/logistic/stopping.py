@@ -94,6 +94,10 @@ class StoppingRule:
         gap = likelihood.gap(point, allowed)
         if likelihood.far and allowed < gap < np.inf and decrement <= 10 * allowed:
             gap = min(gap, dual_bound.beside_far_rows(likelihood, point, allowed))
+        elif decrement <= allowed < gap / 100 and likelihood.is_penalised and not point.is_single:
+            gap = min(
+                gap, dual_bound.on_a_sample(likelihood, point, allowed)
+            )  # Large units inflate the first.
         if is_final and gap > allowed and not point.is_single:
             bound, self.escape = dual_bound.after_newton_step(likelihood, point, allowed, self.null)
             gap = min(gap, bound)
