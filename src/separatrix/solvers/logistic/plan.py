@@ -57,7 +57,7 @@ def _from_the_best_start(
     if theta is None and not has_coordinates:
         theta = _from_a_sample(likelihood, progress)
     point = None if theta is None else (likelihood.at if has_coordinates else likelihood.roughly_at)(theta)
-    if has_coordinates and (point is None or likelihood.gap(point, 0) > 10 * tol * point.value):
+    if has_coordinates and (point is None or likelihood.gap(point, near := 10 * tol * point.value) > near):
         point = coordinates.approach(likelihood, tol, progress)
     return newton.minimise(likelihood, point, tol, progress)
 
