@@ -117,6 +117,16 @@ def test_newton_with_shrinking_from_a_rough_start(C, loss, storage, monkeypatch,
     assert_allclose(model.kkt(X, y).primal, best, rtol=1.01e-4)
 
 
+def test_the_shards_of_a_rough_start_give_the_same_fit_on_any_number_of_threads(monkeypatch, force, spy):
+    X, y = blobs(0, 22_000, 200)
+    monkeypatch.setattr(costs, "rows_beyond_cache", lambda _: 0)
+    force(plan.NEWTON)
+    start = spy(coordinates, "rough_start")
+    one, two = (LinearSVC(n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 2))
+    assert start.called
+    assert_array_equal(one.coef_, two.coef_)
+
+
 @pytest.mark.parametrize(
     ("C", "unit", "last"), [(0.01, 1, np.float32), (1, 1e4, np.float64), (1, 1e25, np.float64)]
 )

@@ -1,5 +1,6 @@
 """The compiled loops of `coordinates`."""
 
+from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
@@ -46,9 +47,10 @@ class Memory(NamedTuple):
         return Memory(visits, states, table, visits.vector(w), order, np.empty(n), np.empty_like(order))
 
     def of_shard(self, rows: Array) -> "Memory":
-        states, room = self.states.copy(), np.empty(len(rows))
+        """With its own copy of all that a descent alters, but for the table."""
+        states, w, products = deepcopy((self.states, self.w, self.products))
         states["n_active"] = len(rows)
-        return self._replace(states=states, w=self.w.copy(), order=rows, gains=room, hot=np.empty_like(rows))
+        return Memory(self.visits, states, self.table, w, rows, np.empty(len(rows)), rows.copy(), products)
 
     def plane(self) -> Array:
         state = self.states[0]
