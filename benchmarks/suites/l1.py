@@ -5,6 +5,7 @@ worst fit counts. adelie runs only if ADELIE_PYTHON names an interpreter that ha
 """
 
 import os
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -53,6 +54,8 @@ def _race(name, span, is_path, folder, l1_ratio=1.0, binary=True):
     if binary:
         others = [peer("liblinear", l1_peers.liblinear, COARSE[3:])] * (l1_ratio == 1)
         others.append(peer("skglm", l1_peers.skglm, COARSE))
+        with suppress(ImportError):  # Compiled here, on a few rows, it needn't be in each of its processes.
+            l1_peers.skglm(X[:50], y[:50], Cs[-1:], l1_ratio, least_C, 0.1)()
         peers = peers + others if is_path or name == "fashion" else others + peers
     return Race(Entry("separatrix", partial(_ours, X, y, Cs, l1_ratio)), peers, loss, our_slack=1e-5, least=1)
 

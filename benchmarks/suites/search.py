@@ -5,7 +5,7 @@ from functools import partial
 from importlib import import_module
 
 import numpy as np
-from joblib import parallel_config
+from joblib import Parallel, delayed, parallel_config
 from sklearn.model_selection import GridSearchCV
 
 from benchmarks.data import load
@@ -19,9 +19,16 @@ def ours(kind, X, y, **grid):
     return Entry("separatrix", lambda: partial(getattr(import_module("separatrix"), kind)(**grid).fit, X, y))
 
 
+def start_pool(module):
+    """Start joblib's processes, and have them import the peer, before the clock does."""
+    Parallel(-1)(delayed(lambda: import_module(module) and None)() for _ in range(16))
+
+
 def searched(module, kind, convert, X, y, grid, n_jobs, tol=None):
     settings = {} if tol is None else {"tol": tol, "cache_size": 2000}
     search = GridSearchCV(getattr(import_module(module), kind)(**settings), grid, n_jobs=n_jobs)
+    if n_jobs:
+        start_pool(module)
     return partial(search.fit, convert(X), y)
 
 
@@ -64,6 +71,8 @@ def logistic(name, Cs, folder):
         from sklearn.linear_model import LogisticRegressionCV
 
         search, rows = LogisticRegressionCV(Cs=Cs, solver=solver, tol=tol, n_jobs=-1), X.astype(np.float32)
+        if backend == "loky":
+            start_pool("sklearn.linear_model")
 
         def job():
             with parallel_config(backend):
