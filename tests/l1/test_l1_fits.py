@@ -10,6 +10,8 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from separatrix import LinearSVC, LogisticRegression, load, save
+from separatrix.matrix.design import Design
+from separatrix.matrix.line_products import line_products
 from separatrix.solvers.l1 import solve
 from separatrix.solvers.monitor import Monitor
 
@@ -107,6 +109,26 @@ def test_large_problems_meet_the_conditions_on_any_number_of_threads(k, l1_ratio
     assert worst_condition(model.fit(X, y), X, y) < 2e-3
     assert X.shape[1] < 100 or np.count_nonzero(model.coef_) > 400  # Too many for a matrix.
     assert_array_equal(clone(model).set_params(n_jobs=1).fit(X, y).coef_, model.coef_)
+
+
+@pytest.mark.parametrize("kind", ["lasso", "softmax"])
+def test_shared_passes_find_the_same_fit_on_any_number_of_threads(kind, monkeypatch):
+    model, X, y = posed(kind, 25_000, 60, C=0.01)
+    coef, objective = model.fit(X, y).coef_, model.convergence_.objective
+    monkeypatch.setattr(solve, "_LARGE", 0)
+    monkeypatch.setattr(solve, "follow_on_one_thread", None)
+    assert model.fit(X, y).convergence_.objective == pytest.approx(objective, rel=1e-6)
+    assert_allclose(model.coef_, coef, atol=1e-3)
+    assert_array_equal(clone(model).set_params(n_jobs=1).fit(X, y).coef_, model.coef_)
+
+
+@pytest.mark.parametrize(("n", "d"), [(1, 40), (53, 37), (30, 40_003), (40_001, 33), (9, 3)])
+@pytest.mark.parametrize("n_lines", [1, 4, 11])
+def test_lines_times_the_rows_lose_nothing_to_an_offset(n, d, n_lines):
+    rng = np.random.default_rng(0)
+    X, R = rng.integers(9, size=(n, d)).astype(float), rng.normal(size=(n_lines, n))
+    design = Design.of(X + 1e12).about(np.full(d, 1e12))
+    assert_allclose(line_products(design, R), R @ X, atol=1e-9)
 
 
 @every_kind

@@ -3,23 +3,26 @@
 Both functions move w in place, from where the quadratic's gradient is `slopes`.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
 
-from separatrix.matrix.column_store import INLINE, Columns, column_sum, products, scaled
-from separatrix.matrix.compiled.jit import fast_jit, jit
+from separatrix.matrix.column_loops import Columns, column_prefetch, column_sum, products, scaled
+from separatrix.matrix.compiled.jit import borrowing, fast_jit, jit
+from separatrix.matrix.rowwise import REORDERED
 from separatrix.matrix.types import Array
 from separatrix.solvers.l1.hessian import Hessian
 
 _OVER_RELAXATION = 1.25
+_LAG = 3  # Full passes over which momentum is measured. Over fewer, the random order hides it.
+_INTERCEPT, _CHANGE = range(2)  # Places in a state's `totals`.
 
 
-@register_jitable(**INLINE)
+@register_jitable(**REORDERED)
 def _best(w: float, slope: float, curvature: float, threshold: float) -> float:
-    pull = w * curvature - slope
-    return np.sign(pull) * max(abs(pull) - threshold, 0.0) / curvature
+    aim = w * curvature - slope
+    return np.sign(aim) * max(abs(aim) - threshold, 0.0) / curvature
 
 
 @jit
@@ -50,7 +53,7 @@ def on_matrix(hessian: Hessian, w: Array, slopes: Array, thresholds: Array, most
     return count
 
 
-class _Walk(NamedTuple):
+class _State(NamedTuple):
     """Columns and scores are both scaled by the roots of the Hessian's weights, in the columns' precision."""
 
     columns: Columns
@@ -61,30 +64,40 @@ class _Walk(NamedTuple):
     curvatures: Array
     costs: Array  # Of a visit.
     errors: Array  # The square of each slope's error at the last visit, over its tolerance.
+    totals: Array  # The intercept's slope, and the quadratic's change so far.
 
 
 @fast_jit
 def on_columns(
-    hessian: Hessian, w: Array, slopes: Array, thresholds: Array, tolerances: Array, most: int
+    hessian: Hessian, w: Array, slopes: Array, thresholds: Array, tolerances: Array, allowed: float, most: int
 ) -> tuple[int, bool]:
-    """Returns the full passes made, and whether the last found every slope within its tolerance.
+    """Returns the full passes made, and whether no more are needed.
+
+    None are once every slope is within its tolerance, or the step is too long to be the last: one after which
+    the quadratic is more than `allowed` from the loss.
 
     Between full passes it goes over the weights whose error was largest for the length of their column. On
     text those are rare words that go together, which are slow to settle and cheap to visit.
     """
     m, is_centred = len(w), len(hessian.weights) == 1 and thresholds[0] == 0
-    walk, order = _walk(hessian, w, slopes, is_centred), np.arange(int(is_centred), m)
-    costs, errors, imbalance = walk.costs, walk.errors, slopes[0] * is_centred
-    full_cost, size, n_full, spent, bar, relaxation, worst = costs.sum(), len(order), 0, 0.0, 0.0, 1.0, 0.0
+    state, order = _start(hessian, w, slopes, is_centred), np.arange(int(is_centred), m)
+    costs, errors, is_done = state.costs, state.errors, False
+    earlier = [(w.copy(), state.scores.copy(), state.totals.copy()) for _ in range(_LAG)]
+    full_cost, size, n_full, spent, bar, relaxation = costs.sum(), len(order), 0, 0.0, 0.0, 1.0
     for turn in range(32 * most):
         _shuffle(order[:size], turn)
-        imbalance = _visit(
-            hessian, walk, order[:size], w, thresholds, tolerances, imbalance, relaxation, bar / 10
-        )
         is_full = size == len(order)
+        if is_full and n_full:
+            if n_full > _LAG:
+                _accelerate(hessian, state, w, thresholds, earlier[n_full % _LAG])
+            earlier[n_full % _LAG] = w.copy(), state.scores.copy(), state.totals.copy()
+        _visit(hessian, state, order[:size], w, thresholds, tolerances, relaxation, bar / 10)
         if is_full:
-            n_full, bar, spent, worst = n_full + 1, errors.sum() / full_cost, 0.0, errors.max()
-            if not worst > 1 or n_full == most:
+            n_full, bar, spent = n_full + 1, errors.sum() / full_cost, 0.0
+            is_done = not errors.max() > 1 or (
+                n_full > 3 and _is_too_long(hessian, state, tolerances, allowed)
+            )
+            if is_done or n_full == most:
                 break
             relaxation = _OVER_RELAXATION if n_full > 1 else 1.0
         least, kept = (3 if is_full else 0.01) * bar, 0
@@ -93,12 +106,59 @@ def on_columns(
             if errors[a] > least * costs[a]:
                 order[place], order[kept], kept, spent = order[kept], a, kept + 1, spent + costs[a]
         size = kept if kept and spent < 0.7 * full_cost and turn % 32 < 31 else len(order)
-    w[0] -= imbalance / hessian.diagonal[0] * is_centred
-    return n_full, not worst > 1
+    w[0] -= state.totals[_INTERCEPT] / hessian.diagonal[0]
+    return n_full, is_done
 
 
 @fast_jit
-def _walk(hessian: Hessian, w: Array, slopes: Array, is_centred: bool) -> _Walk:
+@borrowing
+def _is_too_long(hessian: Hessian, state: _State, tolerances: Array, allowed: float) -> bool:
+    """Whether the logistic loss's third derivative leaves a gap above both `allowed` and the error left."""
+    misfit = distance = 0.0
+    for c in range(len(hessian.weights)):
+        for i in range(state.scores.shape[1]):
+            misfit += np.float64(state.scores[c, i]) ** 4 / (hessian.weights[c, i] + 1e-300) / 12
+    for a in range(len(tolerances)):
+        distance += state.errors[a] * tolerances[a] ** 2 / state.curvatures[a]
+    return misfit > max(allowed, distance)
+
+
+@fast_jit
+@borrowing
+def _accelerate(hessian: Hessian, state: _State, w: Array, thresholds: Array, earlier: Any) -> None:
+    """Momentum: go on along the line from an earlier point, to the best one if no sign changes."""
+    scores, totals, (old_w, old_scores, old_totals) = state.scores, state.totals, earlier
+    curvature, penalty_slope = (
+        -((totals[_INTERCEPT] - old_totals[_INTERCEPT]) ** 2) / hessian.diagonal[0],
+        0.0,
+    )
+    for c in range(len(scores)):
+        sign = 1.0 if c < len(hessian.weights) else -1.0
+        for i in range(scores.shape[1]):
+            curvature += sign * np.float64(scores[c, i] - old_scores[c, i]) ** 2
+    for a in range(len(w)):
+        step = w[a] - old_w[a]
+        curvature += hessian.ridge[a] * step * step
+        penalty_slope += thresholds[a] * (step * np.sign(w[a]) if w[a] else abs(step))
+    slope = totals[_CHANGE] - old_totals[_CHANGE] + curvature / 2
+    reach = min(-(slope + penalty_slope) / curvature, 4.0)
+    change, growth = reach * (slope + reach * curvature / 2), 0.0
+    for a in range(len(w)):
+        growth += thresholds[a] * (abs(w[a] + reach * (w[a] - old_w[a])) - abs(w[a]))
+    if curvature > 0 and reach > 0 and change + growth < 0:
+        for a in range(len(w)):
+            w[a] += reach * (w[a] - old_w[a])
+        for c in range(len(scores)):
+            for i in range(scores.shape[1]):
+                scores[c, i] += reach * (scores[c, i] - old_scores[c, i])
+        totals[_INTERCEPT], totals[_CHANGE] = (
+            totals[_INTERCEPT] + reach * (totals[_INTERCEPT] - old_totals[_INTERCEPT]),
+            totals[_CHANGE] + change,
+        )
+
+
+@fast_jit
+def _start(hessian: Hessian, w: Array, slopes: Array, is_centred: bool) -> _State:
     m, (k, n), dtype, diagonal = len(w), hessian.weights.shape, hessian.columns.values.dtype, hessian.diagonal
     factors, roots = np.empty((k, n), dtype), np.empty(hessian.probabilities.shape, dtype)
     for c in range(k):
@@ -114,61 +174,64 @@ def _walk(hessian: Hessian, w: Array, slopes: Array, is_centred: bool) -> _Walk:
         curvatures[a] = max(diagonal[a] - diagonal[0] * means[a] ** 2, 1e-5 * diagonal[a])
         length = columns.stops[a] - columns.starts[a]
         costs[a] = 60 + length * (0.12 if length == n else 1.0)
-    scores = np.zeros((k + (k > 1), n), dtype)
-    return _Walk(scaled(columns, factors), scores, roots, means, offsets, curvatures, costs, np.zeros(m))
+    scores, totals = np.zeros((k + (k > 1), n), dtype), np.array([slopes[0] * is_centred, 0.0])
+    return _State(
+        scaled(columns, factors), scores, roots, means, offsets, curvatures, costs, np.zeros(m), totals
+    )
 
 
 @fast_jit
+@borrowing
 def _visit(
     hessian: Hessian,
-    walk: _Walk,
+    state: _State,
     order: Array,
     w: Array,
     thresholds: Array,
     tolerances: Array,
-    imbalance: float,
     relaxation: float,
     least: float,
-) -> float:
-    """Steps where the error is worth `least` for its cost. `imbalance` is the intercept's slope."""
-    columns, scores, roots, (k, n) = walk.columns, walk.scores, walk.roots, hessian.weights.shape
-    for a in order:
-        line, curvature = columns.lines[a], walk.curvatures[a] / relaxation
-        slope = walk.slopes[a] + hessian.ridge[a] * w[a] - walk.means[a] * imbalance
+) -> None:
+    """Steps where the error is worth `least` for its cost."""
+    columns, scores, roots, (k, n) = state.columns, state.scores, state.roots, hessian.weights.shape
+    for place, a in enumerate(order):
+        column_prefetch(columns, order[min(place + 3, len(order) - 1)])
+        line, curvature = columns.lines[a], state.curvatures[a] / relaxation
+        slope = state.slopes[a] + hessian.ridge[a] * w[a] - state.means[a] * state.totals[_INTERCEPT]
         if k == 1:
             slope += column_sum(columns, a, n, _read, (scores,))
         else:
             slope += column_sum(columns, a, n, _read_softmax, (scores, roots, line, k))
         new = _best(w[a], slope, curvature, thresholds[a])
-        walk.errors[a] = ((new - w[a]) * curvature / tolerances[a]) ** 2
-        if new == w[a] or (new != 0 and walk.errors[a] < min(0.1, least * walk.costs[a])):
+        state.errors[a] = ((new - w[a]) * curvature / tolerances[a]) ** 2
+        if new == w[a] or (new != 0 and state.errors[a] < min(0.1, least * state.costs[a])):
             continue
-        imbalance += (new - w[a]) * walk.means[a] * hessian.diagonal[0]
+        state.totals[_INTERCEPT] += (new - w[a]) * state.means[a] * hessian.diagonal[0]
+        state.totals[_CHANGE] += (new - w[a]) * (slope + (new - w[a]) * state.curvatures[a] / 2)
         w[a], step = new, scores.dtype.type(new - w[a])
         if k == 1:
             column_sum(columns, a, n, _move, (step, scores))
         else:
             column_sum(columns, a, n, _move_softmax, (step, scores, roots, line, k))
-    return imbalance
 
 
-@register_jitable(**INLINE)
+@register_jitable(**REORDERED)
 def _read(x: float, i: int, scores: Array) -> float:
     return x * scores[0, i]
 
 
-@register_jitable(**INLINE)
+@register_jitable(**REORDERED)
 def _move(x: float, i: int, step: float, scores: Array) -> float:
     scores[0, i] += step * x
     return 0.0
 
 
-@register_jitable(**INLINE)
+@register_jitable(**REORDERED)
 def _read_softmax(x: float, i: int, scores: Array, roots: Array, line: int, k: int) -> float:
     return x * (scores[line, i] - roots[line, i] * scores[k, i])
 
 
-@register_jitable(**INLINE)
+@register_jitable(**REORDERED)
 def _move_softmax(x: float, i: int, step: float, scores: Array, roots: Array, line: int, k: int) -> float:
     scores[line, i] += step * x
     scores[k, i] += step * x * roots[line, i]

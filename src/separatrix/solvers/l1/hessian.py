@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from separatrix.matrix import column_store
-from separatrix.matrix.column_store import Columns
+from separatrix.matrix import column_loops, threads
+from separatrix.matrix.column_loops import Columns
 from separatrix.matrix.compiled.jit import fast_jit, jit
+from separatrix.matrix.compiled.sharing import compiled_as, driver
+from separatrix.matrix.products import ordered_sum, shared_spans
 from separatrix.matrix.types import Array
 from separatrix.solvers.l1.losses import Point
 
@@ -27,29 +29,41 @@ class Hessian(NamedTuple):
     probabilities: Array
 
 
-@fast_jit
+@driver
 def hessian_at(
     point: Point, columns: Columns, row_weights: Array, is_penalised: Array, l2: float, n_sampled: int
 ) -> Hessian:
     """With a matrix from about so many rows, if not 0. The columns are in the order of their lines."""
-    (k, n), p = point.scores.shape, point.probabilities
-    rows, boosts = _sample(point.curvatures, n_sampled or n)
-    weights = np.zeros((k, n))
-    for c in range(k):
+    rows, boosts = _sample(point.curvatures, n_sampled or len(row_weights))
+    diagonal = column_loops.squares(columns, point.curvatures)
+    matrix = _shared_matrix(point, columns, row_weights, rows, boosts) if n_sampled else np.empty((0, 0))
+    rounding = 16.0 * float(np.finfo(columns.values.dtype).eps) if n_sampled else 0.0
+    ridge = _add_ridge(matrix, diagonal, is_penalised, l2, rounding)
+    weights = _weights(point, row_weights, rows, boosts)
+    return Hessian(columns, matrix, diagonal, ridge, weights, point.probabilities)
+
+
+@fast_jit
+def _weights(point: Point, row_weights: Array, rows: Array, boosts: Array) -> Array:
+    weights, p = np.zeros(point.scores.shape), point.probabilities
+    for c in range(len(weights)):
         for s, i in enumerate(rows):
-            weights[c, i] = boosts[s] * (row_weights[i] * p[c, i] if k > 1 else point.curvatures[c, i])
-    diagonal = column_store.squares(columns, point.curvatures)
-    matrix = _matrix(point, columns, row_weights, rows, boosts) if n_sampled else np.empty((0, 0))
-    rounding = 16 * np.finfo(columns.values.dtype).eps if n_sampled else 0.0
+            weights[c, i] = boosts[s] * (row_weights[i] * p[c, i] if len(p) else point.curvatures[c, i])
+    return weights
+
+
+@fast_jit
+def _add_ridge(matrix: Array, diagonal: Array, is_penalised: Array, l2: float, rounding: float) -> Array:
+    """Make the matrix and the diagonal agree, with the ridge in both. Returns the ridge."""
     ridge = np.empty(len(diagonal))
     for a in range(len(ridge)):
         ridge[a] = l2 * is_penalised[a]
-        if n_sampled and matrix[a, a] > diagonal[a] / 4:  # Or the sample has missed the rows that matter.
+        if len(matrix) and matrix[a, a] > diagonal[a] / 4:  # Or the sample has missed the rows that matter.
             diagonal[a] = matrix[a, a]
         diagonal[a] += rounding * diagonal[a] + ridge[a] + 1e-200
-        if n_sampled:
+        if len(matrix):
             matrix[a, a] = diagonal[a]
-    return Hessian(columns, matrix, diagonal, ridge, weights, p)
+    return ridge
 
 
 @fast_jit
@@ -61,16 +75,25 @@ def _matrix(point: Point, columns: Columns, row_weights: Array, rows: Array, boo
             for s, i in enumerate(rows):
                 p = point.probabilities[c, i]
                 factors[c, s] = np.sqrt(row_weights[i] * boosts[s]) * p if p > 1e-15 else 0.0
-        _fill_block(matrix, column_store.sampled(columns, rows, factors, n), 0, m, -1.0)
+        _fill_block(matrix, column_loops.sampled(columns, rows, factors, n), 0, m, -1.0)
     for c in range(k):
         for s, i in enumerate(rows):
             factors[c, s] = np.sqrt(point.curvatures[c, i] * boosts[s])
-    tile, first = column_store.sampled(columns, rows, factors, n), 0
+    tile, first = column_loops.sampled(columns, rows, factors, n), 0
     for a in range(1, m + 1):
         if a == m or columns.lines[a] != columns.lines[first]:
             _fill_block(matrix, tile, first, a, 1.0)
             first = a
     return matrix
+
+
+@compiled_as(_matrix)
+def _shared_matrix(point: Point, columns: Columns, row_weights: Array, rows: Array, boosts: Array) -> Array:
+    size = len(columns.lines) ** 2
+    spans = shared_spans(len(rows), len(rows) * size / 64, size)
+    return ordered_sum(
+        threads.run(lambda span: _matrix(point, columns, row_weights, rows[span], boosts[span]), spans)
+    )
 
 
 @fast_jit
@@ -119,9 +142,9 @@ def to_residuals(hessian: Hessian, scores: Array) -> None:
 def product(hessian: Hessian, v: Array) -> Array:
     if len(hessian.matrix):
         return np.dot(hessian.matrix, v)
-    change = column_store.combination(hessian.columns, v, *hessian.weights.shape)
+    change = column_loops.combination(hessian.columns, v, *hessian.weights.shape)
     to_residuals(hessian, change)
-    out = column_store.products(hessian.columns, change)
+    out = column_loops.products(hessian.columns, change)
     for a in range(len(v)):
         out[a] += hessian.ridge[a] * v[a]
     return out

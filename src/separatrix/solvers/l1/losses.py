@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from separatrix.matrix.compiled.jit import fast_jit
+from separatrix.matrix.compiled.sharing import driver
 from separatrix.matrix.types import Array
 from separatrix.solvers.logistic.passes import LOG2_E, _exp2_in_place, _log1p, _log1p_to_1
 
@@ -39,7 +40,7 @@ def null_intercepts(loss: Loss) -> Array:
     return logs[1:] - logs[0] if len(logs) == 2 else logs - logs.mean()
 
 
-@fast_jit
+@driver
 def evaluate(loss: Loss, scores: Array) -> Point:
     residuals, curvatures = np.empty_like(scores), np.empty_like(scores)
     probabilities = np.empty((len(scores) if len(scores) > 1 else 0, scores.shape[1]))
@@ -50,13 +51,6 @@ def evaluate(loss: Loss, scores: Array) -> Point:
     else:
         value = _softmax(loss.labels, loss.weights, scores, residuals, curvatures, probabilities)
     return Point(scores, value, residuals, curvatures, probabilities)
-
-
-@fast_jit
-def value_and_residuals(loss: Loss, scores: Array) -> tuple[float, Array]:
-    """For Python, to which Numba can't safely return a named tuple while a Ctrl-C is pending."""
-    point = evaluate(loss, scores)
-    return point.value, point.residuals
 
 
 @fast_jit

@@ -8,26 +8,33 @@ subproblem's optimality conditions are the dual's constraints, whatever Hessian 
 subproblem that is not solved exactly, each weight's threshold lies a margin inside l1.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from separatrix.matrix.column_store import Columns, combination, n_stored, products, subset
+from separatrix.matrix.column_loops import Columns, combination, n_stored, products, subset
 from separatrix.matrix.compiled.jit import fast_jit, jit
+from separatrix.matrix.compiled.sharing import driver
 from separatrix.matrix.types import Array
 from separatrix.solvers.l1 import duality, quadratic
 from separatrix.solvers.l1.hessian import Hessian, hessian_at, to_residuals
 from separatrix.solvers.l1.losses import Loss, Point, evaluate
+from separatrix.solvers.penalty import Penalty
 
-# What a solve remembers when it pauses. Its `best_distance` is the least of `_distance`.
+# One penalty: what is asked, what a solve remembers when it pauses, and what it has found.
 RECORD = np.dtype(
-    [(name, float) for name in ("work", "oversampling", "best_objective", "best_distance")]
-    + [(name, np.intp) for name in ("n_steps", "most_steps", "n_idle")]
-    + [("is_finished", bool)],
+    [(name, float) for name in ("l1", "l2", "tol", "work", "oversampling")]
+    + [(name, float) for name in ("best_objective", "best_distance", "loss", "loss_gap")]
+    + [(name, np.intp) for name in ("n_steps", "n_idle")]
+    + [(name, bool) for name in ("is_rough", "is_far", "has_start", "is_finished")],
     align=True,
 )
+MOST_STEPS = 100
 _NEAR = 0.93  # A weight is active if its slope reaches this share of l1.
 _ROUGH, _FAR = 0.03, 3e-3  # Relative distances: where a rough solve ends, and where a Hessian lasts one step.
+# The loss's share of the gap allowed. The hinge's steps soon become exact, so its share can be small.
+_LOSS_SHARE, _HINGE_SHARE = 0.45, 0.05
 _SLOW = 0.4  # A sample is too small if a step leaves this much of the distance.
 _PATIENCE = 10  # Steps in a row that may bring no progress.
 _NOISE = 1e-13  # The share of a long sum that may be rounding.
@@ -44,46 +51,60 @@ class Problem(NamedTuple):
     l2: float
 
 
-def new_record(most_steps: int) -> Array:
-    return np.array([(0.0, 1.0, np.inf, np.inf, 0, most_steps, 0, False)], RECORD)
+def new_records(penalties: Sequence[Penalty], tol: float, is_rough: bool) -> Array:
+    """A rough solve ends as soon as it is near."""
+    records = np.zeros(len(penalties), (np.record, RECORD))
+    records["l1"], records["l2"] = zip(*penalties, strict=True)
+    records["tol"], records["oversampling"] = tol, 1.0
+    records["is_rough"] = records["is_far"] = is_rough
+    records["best_objective"] = records["best_distance"] = np.inf
+    return records
 
 
-@fast_jit
-def minimise(
-    problem: Problem, w: Array, tol: float, is_rough: bool, records: Array, dual_out: Array
-) -> tuple[float, float]:
+@driver
+def minimise(problem: Problem, w: Array, record: Any, dual_out: Array) -> None:
     """Improve w in place until the gap is `tol` of the objective, progress ends, or the work is spent.
 
-    A rough solve ends as soon as it is near. Returns the loss, and its gap with the dual point that it
-    writes to `dual_out`. Were an array returned, Numba would turn a pending Ctrl-C into a SystemError.
+    The record gets the loss, and its gap with the dual point that is written to `dual_out`.
     """
     loss, columns, is_penalised, l1, l2 = problem
-    record, k, n = records[0], 1 if loss.n_classes == 2 else loss.n_classes, len(loss.labels)
+    k, n = dual_out.shape
     point = evaluate(loss, combination(columns, w, k, n))
     dual, loss_gap = point.residuals, np.inf
     while record.work > 0 and not record.is_finished:
         slopes = products(columns, point.residuals)
         active = _choose(w, slopes, is_penalised, l1)
         part, smaller = w[active], Problem(loss, subset(columns, active), is_penalised[active], l1, l2)
-        point, dual, loss_gap = _descend(smaller, part, point, slopes[active], tol, is_rough, record)
-        for place, a in enumerate(active):
-            w[a] = part[place]
+        point, dual, loss_gap = _descend(smaller, part, point, slopes[active], record)
+        _put(part, active, w)
         if columns.values.itemsize == 8:  # Hard data: the steps' changes to huge scores may have cancelled.
             point = evaluate(loss, combination(columns, w, k, n))
             loss_gap = duality.loss_gap(loss, point, dual) if loss_gap < np.inf else loss_gap
         if loss_gap < np.inf:
             found = products(columns, dual)
             objective, gap = duality.objective_and_gap(w, found, is_penalised, l1, l2, point.value, loss_gap)
-            record.is_finished |= gap <= tol * objective
+            record.is_finished |= gap <= record.tol * objective
         record.work -= 2 * n_stored(columns)
     if loss_gap == np.inf:
         dual = point.residuals.copy()
         duality.make_feasible(loss, dual, not is_penalised[0])
         loss_gap = duality.loss_gap(loss, point, dual)
-    for c in range(k):
-        for i in range(n):
-            dual_out[c, i] = dual[c, i]
-    return point.value, loss_gap
+    _copy(dual, dual_out)
+    record.loss, record.loss_gap = point.value, loss_gap
+
+
+@jit
+def _put(values: Array, places: Array, out: Array) -> None:
+    """This and `_copy` are assignments that Numba would take seconds to compile."""
+    for at, place in enumerate(places):
+        out[place] = values[at]
+
+
+@jit
+def _copy(source: Array, out: Array) -> None:
+    for c in range(len(out)):
+        for i in range(out.shape[1]):
+            out[c, i] = source[c, i]
 
 
 @jit
@@ -110,9 +131,9 @@ def _choose(w: Array, slopes: Array, is_penalised: Array, l1: float) -> Array:
     return active[: max(count, 1)]  # Never none.
 
 
-@fast_jit
+@driver
 def _descend(
-    problem: Problem, w: Array, point: Point, slopes: Array, tol: float, is_rough: bool, record: Any
+    problem: Problem, w: Array, point: Point, slopes: Array, record: Any
 ) -> tuple[Point, Array, float]:
     """Steps on all of w for as long as one Hessian serves.
 
@@ -120,7 +141,10 @@ def _descend(
     """
     loss, columns, is_penalised, l1, l2 = problem
     (k, n), m, size = point.scores.shape, len(w), n_stored(columns)
+    tol, is_rough = record.tol, record.is_rough
     n_sampled = _rows_to_sample(m, n, size, record.oversampling)
+    if record.is_far:  # Curvatures will change by more than a small sample's error.
+        n_sampled = min(n_sampled, max(500, n_sampled // 4))
     if columns.values.itemsize == 8:  # A sample would miss the few rows that make the data hard.
         n_sampled = _rows_to_sample(m, n, size, 1.0 * n) or n_sampled
     hessian = hessian_at(point, columns, loss.weights, is_penalised, l2, n_sampled)
@@ -135,25 +159,24 @@ def _descend(
             record.oversampling = min(2 * record.oversampling, n)
             return point, point.residuals, np.inf
         _note_progress(record, objective, distance)
-        record.is_finished |= is_rough and distance < _ROUGH * objective
+        record.is_far = distance > _ROUGH * objective
+        record.is_finished |= is_rough and not record.is_far
         # An exact Hessian squares the relative distance. Only a last step needs its subproblem solved well.
         may_be_last = not is_rough and distance < max(4 * goal, is_exact * np.sqrt(tol) / 2 * objective)
         if not may_be_last:
-            forcing = 0.3 if n_sampled else 0.5
-            for a in range(m):
-                tolerances[a] = max(tolerances[a], forcing * np.sqrt(distance / m * hessian.diagonal[a]))
+            _loosen(tolerances, hessian.diagonal, (0.3 if n_sampled else 0.5) * np.sqrt(distance / m))
         cost, target = m * m if n_sampled else 2 * size, w.copy()
         most = int(min(20 + 10 * m, max(3, _LONGEST_SUBPROBLEM / cost)))
-        count = quadratic.minimise(hessian, target, gradient.copy(), thresholds, tolerances, most)
+        allowed = np.inf if loss.is_squared_hinge else _LOSS_SHARE * goal
+        count = quadratic.minimise(hessian, target, gradient.copy(), thresholds, tolerances, allowed, most)
         record.work -= count * cost + 3 * size + 20 * k * n + 5000
         change, start = combination(columns, _plus(target, -1.0, np.ones(m), w), k, n), point
-        point = _line_search(loss, hessian, start, change, w, target, gradient, thresholds)
+        point = Point(*_line_search(loss, hessian, start, change, w, target, gradient, thresholds))
         if may_be_last:
             dual = _expected_residuals(hessian, start, change)
             duality.make_feasible(loss, dual, not is_penalised[0])
             loss_gap = duality.loss_gap(loss, point, dual)
-            # A sample's dual point is the rougher side of this gap. Without one, w is that far from its best.
-            if loss_gap < goal * (0.05 if is_exact else 0.45 - 0.4 * n_sampled / n):
+            if loss_gap < (_HINGE_SHARE * goal if loss.is_squared_hinge else allowed):
                 return point, dual, loss_gap
         if is_exact or distance > _FAR * objective or record.is_finished or record.work <= 0:
             return point, point.residuals, np.inf
@@ -178,7 +201,7 @@ def _note_progress(record: Any, objective: float, distance: float) -> None:
     record.n_steps, record.n_idle = record.n_steps + 1, 0 if has_gained else record.n_idle + 1
     record.best_objective = min(record.best_objective, objective)
     record.best_distance = distance if has_gained else record.best_distance
-    record.is_finished |= record.n_idle > _PATIENCE or record.n_steps >= record.most_steps
+    record.is_finished |= record.n_idle > _PATIENCE or record.n_steps >= MOST_STEPS
 
 
 @fast_jit
@@ -194,6 +217,12 @@ def _margins(problem: Problem, w: Array, diagonal: Array, goal: float) -> tuple[
         thresholds[a] = is_penalised[a] * max(l1 - margin, l1 / 2)
         tolerances[a] = max(0.8 * min(margin, l1 / 2), forgiven) if is_penalised[a] else 0.3 * margin
     return thresholds, tolerances
+
+
+@fast_jit
+def _loosen(tolerances: Array, diagonal: Array, error: float) -> None:
+    for a in range(len(diagonal)):
+        tolerances[a] = max(tolerances[a], error * np.sqrt(diagonal[a]))
 
 
 @fast_jit
@@ -225,10 +254,11 @@ def _line_search(
     target: Array,
     gradient: Array,
     thresholds: Array,
-) -> Point:
+) -> Any:
     """Move w towards the target, whose scores differ by `change`, by bisection on Wolfe's conditions.
 
-    The L1 term is taken as linear along the way, which overestimates it.
+    The L1 term is taken as linear along the way, which overestimates it. Returns the fields of the new
+    `Point`: Numba can't safely hand Python a named tuple while a Ctrl-C is pending.
     """
     (k, n), slope, linear, square = change.shape, 0.0, 0.0, 0.0
     for a in range(len(w)):
@@ -250,10 +280,10 @@ def _line_search(
         if is_lower and (t == 1 or derivative >= 0.9 * slope or attempt >= 60):
             for a in range(len(w)):
                 w[a] = target[a] if t == 1 else w[a] + t * (target[a] - w[a])
-            return trial
+            return trial[:]
         low, high = (t, high) if is_lower else (low, t)
         t = (low + high) / 2 if low > 0 or attempt < 3 else t / 16
-    return start
+    return start[:]
 
 
 @fast_jit

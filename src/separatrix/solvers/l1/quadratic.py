@@ -32,11 +32,12 @@ def _is_within(errors: Array, tolerances: Array) -> bool:
 
 @fast_jit
 def minimise(
-    hessian: Hessian, w: Array, slopes: Array, thresholds: Array, tolerances: Array, most: int
+    hessian: Hessian, w: Array, slopes: Array, thresholds: Array, tolerances: Array, allowed: float, most: int
 ) -> int:
     """Move w until the `violations` are within the tolerances. `slopes`, the gradient there, is overwritten.
 
-    It gives up after about `most` products with the Hessian, and returns how many it took.
+    It gives up after about `most` products with the Hessian, and returns how many it took. A step that
+    takes the quadratic more than `allowed` from the loss may be left rough.
     """
     count = 0
     while count < most and not _is_within(violations(w, slopes, thresholds), tolerances):
@@ -45,7 +46,7 @@ def minimise(
         else:
             step = w.copy()
             passes, is_solved = coordinates.on_columns(
-                hessian, w, slopes, thresholds, tolerances, min(40, most - count)
+                hessian, w, slopes, thresholds, tolerances, allowed, min(40, most - count)
             )
             count += passes
             if is_solved:

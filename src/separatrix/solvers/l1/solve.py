@@ -10,31 +10,33 @@ at most `tol` of the objective. Otherwise the weights that should have entered j
 The copy is float32 unless a check fails for no other reason. The check always reads the data itself.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from separatrix.matrix import column_store, threads
+from separatrix.matrix import column_loops, threads
 from separatrix.matrix.clipped_planes import restored_planes
 from separatrix.matrix.clipping import Clipping, clippings
-from separatrix.matrix.column_store import Columns, ColumnStore
+from separatrix.matrix.column_loops import Columns
+from separatrix.matrix.column_store import ColumnStore
 from separatrix.matrix.design import Design
+from separatrix.matrix.line_products import line_products
 from separatrix.matrix.types import Array
 from separatrix.solvers.l1 import duality, newton
-from separatrix.solvers.l1.losses import Loss, null_intercepts, value_and_residuals
-from separatrix.solvers.l1.working_set import Slopes, Weights, extrapolated
+from separatrix.solvers.l1.chain import N_EARLIER, Chain, follow, follow_on_one_thread
+from separatrix.solvers.l1.losses import Loss, evaluate, null_intercepts
+from separatrix.solvers.l1.working_set import Slopes, Weights
 from separatrix.solvers.monitor import Monitor
 from separatrix.solvers.penalty import Penalty
 from separatrix.solvers.result import Convergence, report
 from separatrix.solvers.trace import Step
 
 _WORK = 5e8  # Values read between looks at the clock: a fraction of a second.
-_MOST_STEPS = 1000
 _LINES = 10  # Planes that a round checks at once, for little more than the cost of one.
 _SMALL = 1e5  # A working set with no more values is solved in about the time that waking a thread takes.
+_LARGE = 1.5e6  # With more, each pass over it is worth sharing.
 
 
 class Solution(NamedTuple):
@@ -56,6 +58,7 @@ class _Task:
     penalty: Penalty
     weights: Weights | None = None
     loss: float = np.inf
+    loss_gap: float = np.inf
     objective: float = np.inf
     gap: float = np.inf
     n_steps: int = 0
@@ -72,13 +75,6 @@ class _Round(NamedTuple):
     is_rough: bool  # More weights are sure to enter, so it would be a waste to solve well.
     tol: float
     errors: Array  # A bound on the weighted length of what each column lost in being copied.
-
-
-class _Answer(NamedTuple):
-    w: Array
-    loss: float
-    dual: Array
-    loss_gap: float
 
 
 class Solver:
@@ -123,11 +119,7 @@ class Solver:
             batch = tasks[: max(1, _LINES // self._shape[0])]
             plan = self._plan(batch, tol)
             batch = batch[:1] if plan.is_rough else batch
-            # Two chains, whatever the number of threads. The second starts from farther off.
-            is_split = len(batch) > 3 and column_store.n_stored(plan.columns) > _SMALL
-            chains = [batch[: len(batch) * 3 // 5], batch[len(batch) * 3 // 5 :]] if is_split else [batch]
-            answers = [each for chain in threads.run(partial(self._chain, plan), chains) for each in chain]
-            self._check(plan, batch, answers)
+            self._solve_round(plan, batch)
             for task in batch:
                 if (status := self._verdict(task, plan)) is None:
                     break
@@ -149,11 +141,11 @@ class Solver:
         return tasks
 
     def _survey(self, scores: Array) -> tuple[float, Slopes]:
-        value, residuals = value_and_residuals(self._loss, scores)
-        return value, Slopes(self._products([residuals], 0.0), np.ones(1))
+        point = evaluate(self._loss, scores)
+        return point.value, Slopes(self._products(point.residuals[None]), np.ones(1))
 
-    def _products(self, duals: list[Array], error: float) -> Array:
-        products = column_store.line_products(self._design, np.concatenate(duals), error)
+    def _products(self, duals: Array) -> Array:
+        products = line_products(self._design, duals.reshape(-1, duals.shape[2]))
         return products.reshape(len(duals), self._shape[0], -1)
 
     def _plan(self, batch: list[_Task], tol: float) -> _Round:
@@ -166,72 +158,79 @@ class Solver:
         if columns.values.dtype == np.float32:
             weights = self._loss.weights
             errors = 2.0**-24 * np.sqrt(
-                column_store.squares(columns._replace(lines=0 * lines), weights[None])
+                column_loops.squares(columns._replace(lines=0 * lines), weights[None])
             )
             if not errors.max() < 1e-3 * np.sqrt(weights.mean()) and self._design.wild is not None:
                 self._take_more_care()
                 return self._plan(batch, tol)
         is_rough = (
-            entering > (0.1 if column_store.n_stored(columns) > _SMALL else 5) and not batch[0].n_setbacks
+            entering > (0.1 if column_loops.n_stored(columns) > _SMALL else 5) and not batch[0].n_setbacks
         )
         return _Round(working, columns, chosen > 0, is_rough, tol, errors)
 
-    def _chain(self, plan: _Round, tasks: list[_Task]) -> list[_Answer]:
-        trail, answers = self._trail, []
-        for task in tasks:
-            l1 = task.penalty.l1
-            start = self._null if l1 >= self.largest_l1 else task.weights
-            w = extrapolated(
-                trail if start is None else [(l1, start)], l1, plan.working, self._loss.is_squared_hinge
-            )
-            answers.append(self._minimise(plan, task, w))
-            used = w.nonzero()[0]
-            task.weights = Weights(plan.working[used], w[used])
-            trail = [trail[-1], (l1, task.weights)]
-        return answers
+    def _solve_round(self, plan: _Round, batch: list[_Task]) -> None:
+        """In two chains, whatever the number of threads. The second starts from farther off."""
+        size, cut = column_loops.n_stored(plan.columns), len(batch) * 3 // 5
+        is_split = len(batch) > 3 and size > _SMALL
+        run = follow if size > _LARGE and not is_split else follow_on_one_thread
+        duals = np.empty((len(batch), self._shape[0], self._design.shape[0]))
+        spans = [slice(cut), slice(cut, None)] if is_split else [slice(None)]
+        chains = threads.run(lambda span: self._follow(run, plan, batch[span], duals[span]), spans)
+        self._check(plan, batch, np.concatenate([chain.weights[N_EARLIER:] for chain in chains]), duals)
 
-    def _minimise(self, plan: _Round, task: _Task, w: Array) -> _Answer:
-        problem = newton.Problem(self._loss, plan.columns, plan.is_penalised, *task.penalty)
-        records, dual = (
-            newton.new_record(_MOST_STEPS // 10),
-            np.empty((self._shape[0], self._design.shape[0])),
+    def _new_chain(self, plan: _Round, tasks: list[_Task], duals: Array) -> Chain:
+        earlier = [self._trail[0], self._trail[-1]]
+        penalties = [Penalty(l1, 0.0) for l1, _ in earlier] + [task.penalty for task in tasks]
+        records = newton.new_records(
+            penalties, (0.95 if self._clipping is None else 0.3) * plan.tol, plan.is_rough
         )
-        record, tol = records[0], (0.95 if self._clipping is None else 0.3) * plan.tol
-        record["is_finished"] = task.penalty.l1 >= self.largest_l1
-        shown_gap = task.gap / task.objective if task.gap < task.objective else 1.0
-        while True:
+        records["is_finished"] = records["l1"] >= self.largest_l1
+        starts: list[Weights | None] = [weights for _, weights in earlier]
+        starts += [self._null if task.penalty.l1 >= self.largest_l1 else task.weights for task in tasks]
+        records["has_start"] = [start is not None for start in starts]
+        weights = np.zeros((len(starts), len(plan.working)))
+        for row, start in enumerate(starts):
+            if start is not None:
+                weights[row, plan.working.searchsorted(start.places)] = start.values
+        return Chain(records, weights, duals)
+
+    def _follow(self, run: Callable[..., int], plan: _Round, tasks: list[_Task], duals: Array) -> Chain:
+        chain, at = self._new_chain(plan, tasks, duals), N_EARLIER
+        while at < len(chain.records):
+            task, record = tasks[at - N_EARLIER], chain.records[at]
+            shown_gap = task.gap / task.objective if task.gap < task.objective else 1.0
             task.is_late = self._monitor.out_of_time(task.n_steps + record["n_steps"], shown_gap)
             # A trace has the start, and then each step.
-            record["work"] = 0 if task.is_late else min(len(task.trace), 1) if self._is_traced else _WORK
-            loss, loss_gap = newton.minimise(problem, w, tol, plan.is_rough, records, dual)
-            answer = _Answer(w, loss, dual, loss_gap)
+            work = 0.0 if task.is_late else float(min(len(task.trace), 1) if self._is_traced else _WORK)
+            with np.errstate(all="ignore"):  # As in compiled code.
+                reached = run(self._loss, plan.columns, plan.is_penalised, chain, at, work)
             if self._is_traced:
-                task.trace.append(self._step(plan, task.penalty, answer))
-            if task.is_late or record["is_finished"]:
-                task.n_steps += int(record["n_steps"])
-                return answer
+                task.trace.append(self._step(plan, task.penalty, chain.weights[at], record["loss"]))
+            at = at + 1 if task.is_late else reached
+        found = chain.records[N_EARLIER:][["loss", "loss_gap", "n_steps"]].tolist()
+        for task, w, (loss, loss_gap, n_steps) in zip(tasks, chain.weights[N_EARLIER:], found, strict=True):
+            task.weights = Weights(plan.working[used := w.nonzero()[0]], w[used])
+            task.loss, task.loss_gap, task.n_steps = loss, loss_gap, task.n_steps + n_steps
+        return chain
 
-    def _check(self, plan: _Round, batch: list[_Task], answers: list[_Answer]) -> None:
+    def _check(self, plan: _Round, batch: list[_Task], weights: Array, duals: Array) -> None:
         """Set each task's objective and gap, over all the columns."""
-        l1s = np.array([task.penalty.l1 for task in batch])
-        products = self._products([answer.dual for answer in answers], 1e-3 * plan.tol * l1s.min())
+        l1s, products = np.array([task.penalty.l1 for task in batch]), self._products(duals)
         self._slopes = Slopes(products, l1s)
         is_outside = self._slopes.steepest > l1s[-1]
         is_outside[plan.working] = False
         lines, chosen = np.divmod(np.concatenate([plan.working, is_outside.nonzero()[0]]), self._shape[1])
-        w, is_penalised = np.zeros(len(chosen)), chosen > 0
-        for task, answer, own in zip(
-            batch, answers, np.ascontiguousarray(products[:, lines, chosen - 1]), strict=True
-        ):
-            w[: len(answer.w)], task.loss, before = answer.w, answer.loss, task.objective
-            task.objective, task.gap = duality.objective_and_gap(
-                w, own, is_penalised, *task.penalty, answer.loss, answer.loss_gap
+        W, is_penalised = np.zeros((len(batch), len(chosen))), chosen > 0
+        W[:, : len(plan.working)], slopes = weights, np.ascontiguousarray(products[:, lines, chosen - 1])
+        # The products take in the scores' error to first order.
+        roundings = (2 * (abs(weights) @ plan.errors) ** 2).tolist()
+        for task, w, own, rounding in zip(batch, W, slopes, roundings, strict=True):
+            objective, gap = duality.objective_and_gap(
+                w, own, is_penalised, *task.penalty, task.loss, task.loss_gap
             )
-            task.gap += (
-                2 * float(plan.errors @ abs(answer.w)) ** 2
-            )  # The products take in the scores' error to first order.
-            has_gained = task.objective < (1 - 1e-12) * before and task.n_steps < _MOST_STEPS
+            has_gained = objective < (1 - 1e-12) * task.objective and task.n_steps < 10 * newton.MOST_STEPS
             task.n_setbacks += task is batch[0] and not has_gained
+            task.objective, task.gap = objective, gap + rounding
 
     def _verdict(self, task: _Task, plan: _Round) -> str | None:
         """The task's status, or None if it needs another round."""
@@ -239,7 +238,7 @@ class Solver:
             return "optimal"
         if task.is_late:
             return "time limit"
-        if (task.n_setbacks or task.n_steps >= _MOST_STEPS // 10) and plan.columns.values.dtype == np.float32:
+        if (task.n_setbacks or task.n_steps >= newton.MOST_STEPS) and plan.columns.values.dtype == np.float32:
             self._take_more_care()
         return "stalled" if task.n_setbacks > 3 else None
 
@@ -269,7 +268,7 @@ class Solver:
             intercept = self._true.from_raw(coef.T, intercept)[1]
             coef = restored_planes(self._clipping, coef, self._loss.labels)
             scores = np.ascontiguousarray((self._true.multiply(coef.T) + intercept).T)
-            loss = value_and_residuals(self._loss, scores)[0]
+            loss = evaluate(self._loss, scores).value
             objective = loss + task.penalty.l1 * abs(coef).sum() + task.penalty.l2 * (coef**2).sum() / 2
             gap = min(gap + abs(objective - task.objective), objective)
             status = "stalled" if status == "optimal" and not gap <= tol * objective else status
@@ -278,10 +277,10 @@ class Solver:
             weights = Weights(planes.nonzero()[0], planes[planes != 0])
         return Solution(weights, origin, k, loss, report(status, objective, gap, task.n_steps), task.trace)
 
-    def _step(self, plan: _Round, penalty: Penalty, answer: _Answer) -> Step:
-        k, labels, w = self._shape[0], self._loss.labels, answer.w
-        scores = column_store.combination(plan.columns, w, k, len(labels))
+    def _step(self, plan: _Round, penalty: Penalty, w: Array, loss: float) -> Step:
+        k, labels = self._shape[0], self._loss.labels
+        scores = column_loops.combination(plan.columns, w, k, len(labels))
         errors = np.count_nonzero((scores[0] > 0 if k == 1 else scores.argmax(axis=0)) != labels)
-        objective = duality.objective_and_gap(w, w, plan.is_penalised, *penalty, answer.loss, 0.0)[0]
+        objective = duality.objective_and_gap(w, w, plan.is_penalised, *penalty, loss, 0.0)[0]
         planes = np.column_stack(Weights(plan.working, w).planes(self._store.origin, k)[::-1])
         return Step(planes[0] if k == 1 else planes, objective, int(errors), np.empty(0, np.intp))

@@ -1,11 +1,10 @@
-"""Which weights a round may use, and where it starts them. Both are forecast from the penalties before."""
+"""Which weights a round may use, as forecast from the penalties before."""
 
-from math import log
 from typing import NamedTuple
 
 import numpy as np
 
-from separatrix.matrix.compiled.jit import fast_jit, jit
+from separatrix.matrix.compiled.jit import fast_jit
 from separatrix.matrix.types import Array
 
 _NEAR = 0.78  # A weight whose slope reaches this share of l1 may soon enter.
@@ -53,34 +52,6 @@ class Slopes:
         reach = (l1 - self._l1s[-1]) / (self._l1s[-1] - self._l1s[back])
         ahead = (1 + reach) * self.products[-1:] - reach * self.products[back]
         return np.maximum(_steepest(ahead, np.ones(1)), self.steepest * (l1 / self._l1s[-1]))
-
-
-def extrapolated(trail: list[tuple[float, Weights]], l1: float, working: Array, is_linear: bool) -> Array:
-    """Weights at the working places, on the line through the trail's one or two. None changes sign.
-
-    The line is in l1 if `is_linear`, as it is for a piecewise quadratic loss, and otherwise in log l1.
-    """
-    (a, earlier), (b, last) = trail[0], trail[-1]
-    reach = 0.0
-    if 0 < l1 < b < a:
-        reach = min((l1 - b) / (b - a) if is_linear else log(l1 / b) / log(b / a), 8.0)
-    return _extrapolate(working, *last, *earlier, reach)
-
-
-@jit
-def _extrapolate(
-    working: Array, places: Array, values: Array, earlier_places: Array, earlier_values: Array, reach: float
-) -> Array:
-    w, a, b = np.zeros(len(working)), 0, 0
-    for at, place in enumerate(places):
-        while working[a] < place:
-            a += 1
-        while b < len(earlier_places) and earlier_places[b] < place:
-            b += 1
-        before = earlier_values[b] if b < len(earlier_places) and earlier_places[b] == place else 0.0
-        guess = values[at] + reach * (values[at] - before)
-        w[a] = guess if (guess > 0) == (values[at] > 0) else 0.0
-    return w
 
 
 @fast_jit
