@@ -37,7 +37,7 @@ def guessed_beta(pair: Chunk, kernel: Kernel, monitor: Monitor) -> Array | None:
     # Where the classes part along detail that the basis lacks, these alphas give the full kernel wild scores.
     support = np.flatnonzero(beta)
     exact = FormulaValues(kernel, pair.X[support], pair.X).times(checked, beta[None, support])[0]
-    return beta if np.std(exact - features.take(checked).multiply(found.w)) < costs.STARTING_ERROR else None
+    return beta if np.std(exact - features.multiply(found.w, checked)) < costs.STARTING_ERROR else None
 
 
 def _solved(features: KernelFeatures, rows: Chunk, tol: float, monitor: Monitor) -> linear_svm.Solution:

@@ -74,13 +74,14 @@ class KernelFeatures(Design):
         squares = np.sum((self._values.tile(self._sample) @ self._whitening) ** 2, axis=1)
         return float(squares.mean()) or 1.0
 
-    def multiply(self, W: Array) -> Array:
-        coefficients, out = np.atleast_2d((self._whitening @ W).T), np.empty((W[0].size, self.shape[0]))
+    def multiply(self, W: Array, rows: Array | None = None) -> Array:
+        chosen = self._rows if rows is None else self._rows[rows]
+        coefficients, out = np.atleast_2d((self._whitening @ W).T), np.empty((W[0].size, len(chosen)))
 
         def task(span: slice) -> None:
-            out[:, span] = self._values.times(self._rows[span], coefficients)
+            out[:, span] = self._values.times(chosen[span], coefficients)
 
-        self._run(task, self._spans(self.shape[0]))
+        self._run(task, self._spans(len(chosen)))
         return out[0] if W.ndim == 1 else out.T
 
     def multiply_transposed(self, R: Array) -> Array:

@@ -30,10 +30,8 @@ from separatrix.solvers.sampling import by_importance
 # Rows for each column: to be worth a coarser fit, to sample for a Gram matrix, and to begin free.
 _FEWEST_ROWS, _SAMPLED_ROWS, _FREE_ROWS = 30, 4, 15
 _COARSENING = 6
-_ACCURACY, _DAMPING = (
-    0.4,
-    0.1,
-)  # Of conjugate gradients; and as a share of the free rows' curvature, at first.
+_ACCURACY = 0.4  # Of conjugate gradients.
+_DAMPING = 0.1  # As a share of the free rows' curvature, at first.
 _CAUTION = 4  # A row is scored if it is within this many times its likely move of changing its alpha.
 _PROBES, _ROWS_PROBED = 3, 1000
 
@@ -216,12 +214,12 @@ class _Newton:
 
     def _step(self, direction: Array) -> None:
         design, rows, n = self.problem.design, self.rows, len(self._moved)
-        probed = design.take(np.arange(0, n, 1 + n // _ROWS_PROBED)).multiply(direction[1:]) + direction[0]
+        probed = design.multiply(direction[1:], np.arange(0, n, 1 + n // _ROWS_PROBED)) + direction[0]
         typical = np.quantile(abs(probed), 0.8) + 1e-300
         width = self.problem.C / self.schedule["curvature"]
         near = _within_reach(rows, width, self._moved, self._mobility, typical, self._caution)
         both = np.column_stack([self.plane, direction])
-        scores, rates = design.take(near).multiply(both[1:]).T + both[0, :, None]
+        scores, rates = design.multiply(both[1:], near).T + both[0, :, None]
         _note(rows, near, scores, rates, self._moved, self._mobility, typical)
         self._advance(0.0)
         step, slope = 0.0, direction @ self._gradient
