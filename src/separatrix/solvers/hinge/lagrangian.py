@@ -25,7 +25,7 @@ from separatrix.solvers.linear_systems import cholesky, cholesky_solve, inverse
 STEP, ROUND, CERTIFY = range(3)
 
 _FIELDS = (
-    *("C", "cap", "dual_ridge", "has_intercept", "tol", "few_steps", "growth", "most_sigma"),  # Constants.
+    *("C", "cap", "dual_ridge", "has_intercept", "tol", "few_steps", "pace", "most_sigma"),  # Constants.
     *("sigma", "curvature"),
     *("decrease", "last_decrease"),  # About what the last two steps had to gain. The solver sets the first.
     *("gap", "was_certified"),  # The gap is the solver's running estimate.
@@ -65,14 +65,19 @@ class Sums(NamedTuple):
     loss_bound: float  # That the alphas put on C times the loss, from below.
 
 
-def first_schedule(problem: Problem, sigma: float, tol: float, few_steps: int = 25, growth: int = 4) -> Array:
-    """One record, in an array so that compiled code can alter it. Sigma grows after under `few_steps`."""
+def first_schedule(
+    problem: Problem, sigma: float, tol: float, few_steps: int = 25, pace: float = 100
+) -> Array:
+    """One record, in an array so that compiled code can alter it.
+
+    After a round of under `few_steps`, sigma grows by `pace` over its steps, within 1.5 and 4.
+    """
     schedules = np.zeros(1, _SCHEDULE)
     schedule = schedules[0]
     for name in ("C", "cap", "dual_ridge", "has_intercept"):
         schedule[name] = getattr(problem, name)
     schedule["tol"], schedule["few_steps"], schedule["most_sigma"] = tol, few_steps, 1e60 * sigma
-    schedule["growth"] = growth
+    schedule["pace"] = pace
     _begin_round(schedule, sigma)
     return schedules
 
@@ -117,7 +122,9 @@ def next_move(schedule: Any, primal: float, smoothing: float, sums: Sums) -> int
         if steps >= schedule["few_steps"] or schedule["misses"] or sigma > schedule["most_sigma"]:
             return _begin_round(schedule, sigma)
         is_far = steps <= 1 and sigma < schedule["cap"] / 16
-        return _begin_round(schedule, sigma * (16 if is_far else schedule["growth"]))
+        return _begin_round(
+            schedule, sigma * (16 if is_far else min(4, max(1.5, schedule["pace"] / max(steps, 1))))
+        )
     schedule["last_decrease"] = decrease
     schedule["steps"] += 1
     schedule["all_steps"] += 1

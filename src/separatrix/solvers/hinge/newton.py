@@ -31,7 +31,7 @@ def improve(problem: Problem, start: Bracket | None, tol: float, progress: Progr
     """The first bracket within `tol`, or the narrowest."""
     design, is_heavy = problem.design, costs.newton_is_heavy(problem.design)
     best = start = start or (coordinates.rough_start(problem, progress) if is_heavy else None)
-    schedules = lagrangian.first_schedule(problem, _first_sigma(problem, start is not None), tol, growth=3)
+    schedules = lagrangian.first_schedule(problem, _first_sigma(problem, start is not None), tol, pace=16)
     schedule, iterate, sums = schedules[0], Iterate.at(problem, start, schedules), Sums(*np.zeros(5))
     filled = design.dense(ones=True) if costs.newton_is_compiled(design) else None
     threaded = Threaded(problem, iterate, progress)
