@@ -70,6 +70,19 @@ class Clipping:
             w[patch.columns] = patch.weights(w[patch.columns], (len(w) + 2) * _EPS)
         return np.append(plane[0], w * self.design.scale)
 
+    def restored_planes(self, coef: Array, labels: Array) -> Array:
+        """The nearest (k, d) weights that give each true row the leads that it had clipped. Zeros stay 0."""
+        coef, classes = coef.copy(), np.eye(max(2, len(coef)))[:, int(len(coef) == 1) :]
+        for patch in self._patches:
+            lines, places = coef[:, patch.columns].nonzero()
+            pairs, others = (labels[patch.rows, None] != np.arange(len(classes))).nonzero()
+            rows, columns = patch.rows[pairs], patch.columns[places]
+            signs = (classes[labels[rows]] - classes[others])[:, lines] * self._signs[rows, None]
+            true, clipped = (cells[np.ix_(pairs, places)] * signs for cells in (patch.true, patch.clipped))
+            leads = _Patch(rows, columns, patch.sizes[places], true, clipped)
+            coef[lines, columns] = leads.weights(coef[lines, columns], (len(columns) + 2) * _EPS)
+        return coef
+
     def restored_alphas(self, alphas: Array, caps: Array) -> Array:
         """Alphas for the true rows with nearly the same sums of z alpha (1, x)."""
         signs, own, room = self._signs, alphas.copy(), np.clip(caps - alphas, 0, alphas)

@@ -84,9 +84,8 @@ class Columns:
 def _extremes(design: Design) -> tuple[Array, Array]:
     found: list[tuple[Array, Array]] = []
 
-    def task(block: Block, _: slice) -> int:
+    def task(block: Block, _: slice) -> None:
         found.append(_block_extremes(block.rows, *block.shape, block.is_sparse))
-        return 0
 
     design.sum_blocks(task, 3 * design.shape[1])
     (lows, highs), origin = zip(*found, strict=True), design.centre - design.block.remainder

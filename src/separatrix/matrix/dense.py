@@ -17,9 +17,7 @@ from separatrix.matrix.products import (
     shared_spans,
     tiled_gram,
 )
-from separatrix.matrix.rowwise import (
-    DenseRows,
-)
+from separatrix.matrix.rowwise import DenseRows
 from separatrix.matrix.storage import multiply_tall
 from separatrix.matrix.types import Array, Rows
 
@@ -83,10 +81,6 @@ class DenseBlock:
 
     def joined(self, extra: Array) -> "DenseBlock":
         return DenseBlock(frozen(np.vstack([self.X, extra + self.centre])), self.centre)
-
-    def fill(self, chosen: Array, roots: Array, factors: Array, out: Array) -> None:
-        """out = roots * (1, chosen rows * factors); without the 1 if `out` has no column for it."""
-        _fill(self.X, self.centre, chosen, roots, factors, out)
 
     def multiply(self, W: Array, out: Array) -> None:
         if W.ndim == 1 and len(W) >= 64:
@@ -153,16 +147,6 @@ def take_dense(X: Array, chosen: Array) -> Array:
     spans = threads.spans(len(chosen), threads.WORTH_A_THREAD // X.shape[1])
     threads.run(lambda span: X.take(chosen[span], 0, out[span], "wrap"), spans)
     return out
-
-
-@jit
-def _fill(X: Array, centre: Array, chosen: Array, roots: Array, factors: Array, out: Array) -> None:
-    first = out.shape[1] - len(centre)
-    for k in range(len(chosen)):
-        root, source, target = roots[k], X[chosen[k]], out[k, first:]
-        out[k, 0] = root
-        for j in range(len(centre)):
-            target[j] = (source[j] - centre[j]) * factors[j] * root
 
 
 @jit

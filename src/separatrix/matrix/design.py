@@ -15,7 +15,7 @@ import numpy as np
 from separatrix.matrix import empty_columns, magnitudes, threads
 from separatrix.matrix.blocks import Block, block_of
 from separatrix.matrix.compiled.jit import fast_jit
-from separatrix.matrix.products import add_upper_gram, multiply_chosen, ordered_sum, shared_spans
+from separatrix.matrix.products import add_upper_gram, fill, multiply_chosen, ordered_sum, shared_spans
 from separatrix.matrix.rowwise import row_entry, row_span
 from separatrix.matrix.types import Array, Rows
 
@@ -128,8 +128,8 @@ class Design:
     def sum_blocks(self, task: Callable[[Block, slice], Any], size: int = 0, effort: float = 1) -> Any:
         """The sum of `task(block, span)` over blocks of rows, on threads. Blocks are centred, not scaled.
 
-        A task returns a new array of about `size` values, a number or a tuple of these, and may write to
-        `span` of outer arrays. `effort` is the work on each stored value, in multiply-adds.
+        A task returns a new array of about `size` values, a number, a tuple of these or None, and may write
+        to `span` of outer arrays. `effort` is the work on each stored value, in multiply-adds.
         """
         work = (2 if self.is_sparse else 1) * (self.n_stored + 4 * self.shape[0])
         spans = shared_spans(self.shape[0], effort * work, size)
@@ -165,9 +165,8 @@ class Design:
         """The squared length of each row of Z."""
         squares, factors, remainder = np.empty(self.shape[0]), 1 / self.scale, self.block.remainder
 
-        def task(block: Block, span: slice) -> int:
+        def task(block: Block, span: slice) -> None:
             _row_squares(block.rows, np.arange(block.shape[0]), factors, remainder, squares[span])
-            return 0
 
         self.sum_blocks(task)
         return np.maximum(squares + np.sum((factors * remainder) ** 2), 0)
@@ -176,16 +175,13 @@ class Design:
     def typical_square(self) -> float:
         """The mean squared length of a sample of the rows of X - centre, far ones aside; 1 in place of 0."""
         remainder, rows = self.block.remainder, _sample(self.shape[0], 16)
-        _row_squares(
-            self.block.rows, rows, np.ones(len(remainder)), remainder, squares := np.empty(len(rows))
-        )
+        squares = np.empty(len(rows))
+        _row_squares(self.block.rows, rows, np.ones(len(remainder)), remainder, squares)
         squares = np.sort(squares) + remainder @ remainder
         if not squares[-1] < _LARGEST_SQUARE:
             self.moments()  # Refuses the column at fault.
-        leaps = np.flatnonzero(
-            (squares[1:] / 1e6 > squares[:-1]) & (squares[:-1] > self._small_value**2 / 1e6)
-        )
-        square = squares[: leaps[0] + 1 if len(leaps) else None].mean()
+        is_leap = (squares[1:] / 1e6 > squares[:-1]) & (squares[:-1] > self._small_value**2 / 1e6)
+        square = squares[: is_leap.argmax() + 1 if is_leap.any() else None].mean()
         return float(square) if square > 0 else 1.0
 
     def multiply(self, W: Array, rows: Array | None = None) -> Array:
@@ -196,12 +192,7 @@ class Design:
             spans = shared_spans(len(rows), len(rows) * self.n_stored // self.shape[0], 0)
             threads.run(lambda span: multiply_chosen(self.block.rows, rows[span], W, out[span]), spans)
             return out - self.block.remainder @ W
-
-        def task(block: Block, span: slice) -> int:
-            block.multiply(W, out[span])
-            return 0
-
-        self.sum_blocks(task, effort=1 + W[0].size / 4)
+        self.sum_blocks(lambda block, span: block.multiply(W, out[span]), effort=1 + W[0].size / 4)
         return out
 
     def multiply_transposed(self, R: Array) -> Array:
@@ -231,13 +222,9 @@ class Design:
         chosen = np.arange(n) if rows is None else np.array(rows, np.intp)
         each = np.ones(len(chosen)) if weights is None else np.require(weights, np.float64, ["C", "W"])
         factors, length = 1 / self.scale, self.n_stored / n
-
-        def task(span: slice) -> Array:
-            return self.block.gram(chosen[span], each[span], factors, dtype)
-
-        gram = ordered_sum(
-            threads.run(task, shared_spans(len(chosen), len(chosen) * length * (2 + length / 16), d * d))
-        )
+        spans = shared_spans(len(chosen), len(chosen) * length * (2 + length / 16), d * d)
+        parts = threads.run(lambda span: self.block.gram(chosen[span], each[span], factors, dtype), spans)
+        gram = ordered_sum(parts)
         return gram if ones else gram[1:, 1:].copy()
 
     def add_to_gram(self, gram: Array, weights: Array, rows: Array) -> None:
@@ -251,7 +238,7 @@ class Design:
         """Rows of Z, or (1, Z), filled in. The caller keeps them few."""
         chosen = np.arange(self.shape[0]) if rows is None else np.array(rows, np.intp)
         out = np.empty((len(chosen), self.shape[1] + ones), dtype)
-        self.block.fill(chosen, np.ones(len(chosen)), 1 / self.scale, out)
+        fill(self.block, chosen, np.ones(len(chosen)), 1 / self.scale, out)
         return out
 
     def joined(self, extra: Array) -> "Design":

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from separatrix.matrix import threads
-from separatrix.matrix.compiled.jit import fast_jit, jit
+from separatrix.matrix.compiled.jit import borrowing, fast_jit, jit
 from separatrix.matrix.compiled.lines import LINE, line_of, load_line
 from separatrix.matrix.compiled.simd import add_to
-from separatrix.matrix.rowwise import eight_dots, row_add, row_prefetch, rows_dot
+from separatrix.matrix.rowwise import eight_dots, row_add, row_entry, row_prefetch, row_span, rows_dot
 from separatrix.matrix.types import Array
 
 TILE = 1 << 16  # Values that are centred at a time, so that BLAS finds them in the cache.
@@ -34,6 +34,8 @@ def shared_spans(length: int, work: float, size: int) -> list[slice]:
 
 def ordered_sum(parts: list[Any]) -> Any:
     """The sum from first to last, into the first. Threads take strips of large arrays."""
+    if parts[0] is None:
+        return None
     if isinstance(parts[0], tuple):
         return tuple(ordered_sum(list(terms)) for terms in zip(*parts, strict=True))
     if len(parts) < 2 or not isinstance(parts[0], np.ndarray) or parts[0].size < TILE:
@@ -84,6 +86,27 @@ def _narrow_squared(tile: Array, out: Array) -> None:
             out[i, j] = out[j, i]
 
 
+def fill(block: Any, chosen: Array, roots: Array, factors: Array, out: Array) -> None:
+    """out = roots * (1, chosen rows * factors); without the 1 if `out` has no column for it."""
+    _fill(block.rows, block.remainder if block.is_sparse else None, chosen, roots, factors, out)
+
+
+@jit
+@borrowing
+def _fill(rows: Any, remainder: Any, chosen: Array, roots: Array, factors: Array, out: Array) -> None:
+    for k in range(len(chosen)):
+        i, root, target = chosen[k], roots[k], out[k, out.shape[1] - len(factors) :]
+        row_prefetch(rows, chosen[min(k + 4, len(chosen) - 1)])
+        out[k, 0] = root
+        if remainder is not None:
+            for j in range(len(factors)):
+                target[j] = -remainder[j] * factors[j] * root
+        start, stop = row_span(rows, i)
+        for place in range(start, stop):
+            j, value = row_entry(rows, i, place)
+            target[j] = (value if remainder is None else value - remainder[j]) * factors[j] * root
+
+
 def tiled_gram(block: Any, chosen: Array, weights: Array, factors: Array, dtype: Any) -> Array:
     """A block's `gram`, from tiles that it fills in."""
     if weights.min(initial=0) < 0:
@@ -94,7 +117,7 @@ def tiled_gram(block: Any, chosen: Array, weights: Array, factors: Array, dtype:
     for span in threads.spans(len(chosen), len(buffer)):
         threads.checkpoint()
         tile = buffer[: span.stop - span.start]
-        block.fill(chosen[span], np.sqrt(weights[span]), factors, tile)
+        fill(block, chosen[span], np.sqrt(weights[span]), factors, tile)
         gram = squared(tile).astype(np.float64, copy=False) if gram is None else iadd(gram, squared(tile))
     return np.zeros((width, width)) if gram is None else gram
 
@@ -103,15 +126,15 @@ def add_upper_gram(block: Any, chosen: Array, weights: Array, factors: Array, gr
     """Add a block's `gram` from the diagonal rightwards. Threads take strips of it, and need no copies."""
     buffer = np.empty((min(len(chosen), 1024), len(gram)), gram.dtype)
 
-    def fill(rows: Array, sizes: Array, part: slice) -> None:
-        block.fill(rows[part], np.sqrt(abs(sizes[part])), factors, buffer[part])
+    def fill_part(rows: Array, sizes: Array, part: slice) -> None:
+        fill(block, rows[part], np.sqrt(abs(sizes[part])), factors, buffer[part])
 
     def add(tile: Array, signs: Array, strip: slice) -> None:
         gram[strip, strip.start :] += (tile[:, strip].T * signs) @ tile[:, strip.start :]
 
     for span in threads.spans(len(chosen), len(buffer)):
         tile = buffer[: span.stop - span.start]
-        threads.run(partial(fill, chosen[span], weights[span]), threads.spans(len(tile), 128))
+        threads.run(partial(fill_part, chosen[span], weights[span]), threads.spans(len(tile), 128))
         threads.run(
             partial(add, tile, np.sign(weights[span]).astype(gram.dtype)), threads.spans(len(gram), 64)
         )

@@ -8,18 +8,8 @@ from scipy import sparse
 
 from separatrix.matrix import threads
 from separatrix.matrix.compiled.jit import fast_jit, frozen, jit
-from separatrix.matrix.products import (
-    multiply_vector,
-    multiply_vector_transposed,
-    tiled_gram,
-)
-from separatrix.matrix.rowwise import (
-    SparseRows,
-    row_adds,
-    row_dots,
-    row_entry,
-    row_span,
-)
+from separatrix.matrix.products import multiply_vector, multiply_vector_transposed, tiled_gram
+from separatrix.matrix.rowwise import SparseRows, row_adds, row_dots, row_entry, row_span
 from separatrix.matrix.types import Array, Rows
 
 _DENSE_ENOUGH = 0.15  # Above this share of stored values, BLAS on filled-in tiles beats sparse loops.
@@ -65,15 +55,13 @@ class SparseBlock:
         n = self.shape[0]
         places = np.concatenate([np.arange(*starts[i : i + 2].tolist()) for i in np.arange(7) * n // 7])
         middle = remainder[columns[places]]
-        near, votes = np.unique(
-            columns[places][abs(values[places] - middle) < abs(middle) / 64], return_counts=True
-        )
+        is_near = abs(values[places] - middle) < abs(middle) / 64
+        near, votes = np.unique(columns[places][is_near], return_counts=True)
         far = near[votes > 3]
-        if not len(far):
-            return SparseBlock(self.rows, remainder, centre, bool(remainder.any()))
-        parts = np.tile(remainder[far], n), np.tile(far, n), np.arange(n + 1) * len(far)
-        remainder[far] = 0
-        rows = rows_of(self.csr() - sparse.csr_matrix(parts, self.shape))
+        rows = self.rows
+        if len(far):
+            parts = np.tile(remainder[far], n), np.tile(far, n), np.arange(n + 1) * len(far)
+            rows, remainder[far] = rows_of(self.csr() - sparse.csr_matrix(parts, self.shape)), 0
         return SparseBlock(rows, remainder, centre, bool(remainder.any()))
 
     def scaled(self, scale: Array) -> "SparseBlock":
@@ -102,20 +90,15 @@ class SparseBlock:
     def joined(self, extra: Array) -> "SparseBlock":
         return replace(self, rows=rows_of(sparse.vstack([self.csr(), extra + self.remainder], "csr")))
 
-    def fill(self, chosen: Array, roots: Array, factors: Array, out: Array) -> None:
-        _fill(self.rows, self.remainder, chosen, roots, factors, out)
-
     def multiply(self, W: Array, out: Array) -> None:
         (multiply_vector if W.ndim == 1 else _multiply_many)(self.rows, W, out)
         if self.has_remainder:
             out -= self.remainder @ W
 
     def multiply_transposed(self, R: Array) -> Array:
-        out = (
-            np.multiply.outer(self.remainder, -R.sum(axis=0))
-            if self.has_remainder
-            else np.zeros((self.shape[1], *R.shape[1:]))
-        )
+        out = np.zeros((self.shape[1], *R.shape[1:]))
+        if self.has_remainder:
+            np.multiply.outer(self.remainder, -R.sum(axis=0), out=out)
         (multiply_vector_transposed if R.ndim == 1 else _multiply_transposed_many)(self.rows, R, out)
         return out
 
@@ -165,20 +148,6 @@ def _copy_rows(rows: Any, chosen: Array, starts: Array, values: Array, columns: 
         for place in range(stop - start):
             values[starts[k] + place] = rows.values[start + place]
             columns[starts[k] + place] = rows.columns[start + place]
-
-
-@jit
-def _fill(rows: Any, centre: Array, chosen: Array, roots: Array, factors: Array, out: Array) -> None:
-    first = out.shape[1] - len(centre)
-    for k in range(len(chosen)):
-        root, target = roots[k], out[k, first:]
-        out[k, 0] = root
-        for j in range(len(centre)):
-            target[j] = -centre[j] * factors[j] * root
-        start, stop = row_span(rows, chosen[k])
-        for place in range(start, stop):
-            column, value = row_entry(rows, chosen[k], place)
-            target[column] = (value - centre[column]) * factors[column] * root
 
 
 @fast_jit

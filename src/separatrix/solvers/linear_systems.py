@@ -6,6 +6,7 @@ The compiled functions serve other compiled loops too.
 
 import ctypes
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,12 +22,9 @@ Operator = Callable[[Array], Array]
 _RIDGES = [10.0**power for power in range(-13, 4, 2)]
 
 # SciPy's own wrapper holds the GIL, which would make fits that run side by side take turns.
-_POTRF = {
-    code: ctypes.CFUNCTYPE(None, ctypes.c_char_p, *[ctypes.c_void_p] * 4)(
-        get_cython_function_address("scipy.linalg.cython_lapack", name)
-    )
-    for code, name in (("d", "dpotrf"), ("f", "spotrf"))
-}
+_lapack = partial(get_cython_function_address, "scipy.linalg.cython_lapack")
+_routine = ctypes.CFUNCTYPE(None, ctypes.c_char_p, *[ctypes.c_void_p] * 4)
+_POTRF = {"d": _routine(_lapack("dpotrf")), "f": _routine(_lapack("spotrf"))}
 
 
 def inverse(H: Array, added: Array | float = 0.0, dtype: Any = np.float64) -> Operator:

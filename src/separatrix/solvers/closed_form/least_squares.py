@@ -117,9 +117,8 @@ class LeastSquares:
         elif isinstance(self._method, _Columns) and sums is not None:
             W = self._method.solve(self._units[:, None] * (sums[1:] - self._mean[:, None] * sums[0]))
         elif isinstance(self._method, _Columns):
-            W = self._method.solve(
-                self._design.multiply_transposed(self._weights[:, None] * (targets - level))
-            )
+            residuals = self._weights[:, None] * (targets - level)
+            W = self._method.solve(self._design.multiply_transposed(residuals))
         else:
             solved = threads.run(self._iterate, list((targets - level).T))
             W, reports = np.column_stack([w for w, _ in solved]), [ending for _, ending in solved]

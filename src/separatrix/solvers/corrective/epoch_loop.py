@@ -132,7 +132,7 @@ def _visit(samples: Samples, update: Update, state: State, rate: float, first: i
     W, buffer, counters, _, order, shortfalls, log = state
     made = 0
     for visit in range(np.uint64(first), np.uint64(stop)):
-        i, coming = np.int64(order[visit]), np.int64(order[min(np.int64(visit) + _AHEAD, stop - 1)])
+        i, coming = np.int64(order[visit]), np.int64(order[min(int(np.int64(visit)) + _AHEAD, stop - 1)])
         begin_row(rows, i, coming, buffer)
         prefetch(table, 4 * coming)
         label, gain, square = np.uint64(table[i, _LABEL]), table[i, _GAIN], table[i, _SQUARE]

@@ -155,8 +155,6 @@ class _Tracker(Tracker):
 
     def _record_all(self, planes: Array, rows: list[Array]) -> None:
         for span in threads.spans(len(planes), _SCORES_A_ROUND // sum(self.problems.design.shape)):
-            evaluations = self.problems.measure(planes[span], np.full(span.stop - span.start, self.problem))[
-                0
-            ]
+            evaluations, _ = self.problems.measure(planes[span], np.full(len(planes[span]), self.problem))
             for step in zip(planes[span], evaluations, rows[span], strict=True):
                 self.record(*step)

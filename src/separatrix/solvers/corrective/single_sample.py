@@ -86,10 +86,8 @@ class SingleSample:
         first, hot = _FIRST_CYCLE // (1 + (is_whitened and n > _MANY_ROWS)), _MILD if is_whitened else _HOT
         while epoch >= (length := growth * first) and n_epochs >= 2 * length:
             epoch, n_epochs, growth = epoch - length, n_epochs - length, 2 * growth
-        unit, is_last = (
-            min(self._width + 1, self._problems.radius**2) / (n * self._typical),
-            n_epochs < 2 * length,
-        )
+        unit = min(self._width + 1, self._problems.radius**2) / (n * self._typical)
+        is_last = n_epochs < 2 * length
         hot = self._rate if is_last or self._is_exact else min(self._rate, hot * unit * growth**3)
         cold, length = min(_COLD * unit, hot / 5) / growth, n_epochs if is_last else length
         held = length // 3 if growth > 1 else 0
@@ -125,10 +123,8 @@ class SingleSample:
         samples = epoch_loop.Samples(
             self._rows, self._table, goals.signs[group.problems], goals.by_class[group.problems]
         )
-        schedule, saved = (
-            epoch_loop.Schedule(rates, last_epoch, self._seed),
-            epoch_loop.Saved(planes[1:], counters[1:]),
-        )
+        schedule = epoch_loop.Schedule(rates, last_epoch, self._seed)
+        saved = epoch_loop.Saved(planes[1:], counters[1:])
         budget = 1 + _WORK_A_CALL // ((k + 1) * (self._problems.design.n_stored // n + 16))
         while not epoch_loop.run(samples, self._update, schedule, state, saved, budget):
             threads.checkpoint()

@@ -88,16 +88,8 @@ class Lowest:
 
     def report(self, epochs: int, stop: str) -> Convergence:
         status = self._status or stop
-        advice = _ADVICE.get(status, "")
-        return Convergence(
-            not advice,
-            status,
-            self._value,
-            self.gap * self._baseline,
-            epochs,
-            advice,
-            reference=self._baseline,
-        )
+        advice, gap = _ADVICE.get(status, ""), self.gap * self._baseline
+        return Convergence(not advice, status, self._value, gap, epochs, advice, reference=self._baseline)
 
 
 class Early(Lowest):
@@ -109,11 +101,8 @@ class Early(Lowest):
     def report(self, epochs: int, stop: str) -> Convergence:
         ending = super().report(epochs, stop)
         advice = "With so many columns the least J overfits. To go on to it, give tol a number, such as 1e-4."
-        return (
-            ending
-            if stop == "time limit"
-            else replace(ending, converged=False, status="stopped early", advice=advice)
-        )
+        early = replace(ending, converged=False, status="stopped early", advice=advice)
+        return ending if stop == "time limit" else early
 
 
 def rechecked(ending: Convergence, scores: Array, targets: Array, weights: Array, tol: float) -> Convergence:

@@ -124,9 +124,8 @@ def _balanced(problem: Problem, alphas: Array) -> Array:
     """The alphas with no imbalance. Free rows give way if they can: to first order that costs nothing."""
     signs, imbalance = problem.signs, problem.signs @ alphas
     room = np.minimum(alphas, problem.cap * problem.weights - alphas)
-    if (wild := problem.design.wild) is not None and room.sum() - room[np.unique(wild.row)].sum() > abs(
-        imbalance
-    ):
+    wild = problem.design.wild
+    if wild is not None and room.sum() - room[np.unique(wild.row)].sum() > abs(imbalance):
         room[wild.row] = 0  # The least change in these rows' alphas would show.
     if abs(imbalance) < (total := room.sum()):
         room *= signs

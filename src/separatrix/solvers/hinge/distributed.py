@@ -21,7 +21,7 @@ from separatrix.matrix.distributed.chunks import added
 from separatrix.matrix.distributed.rows import Chunk, DistributedRows
 from separatrix.matrix.magnitudes import GAP
 from separatrix.matrix.types import Array
-from separatrix.solvers.hinge import clipped, lagrangian, queries
+from separatrix.solvers.hinge import lagrangian, queries, reductions
 from separatrix.solvers.hinge.certificate import balancing, clearing, ending, relative_gap
 from separatrix.solvers.hinge.lagrangian import CERTIFY, STEP, Sums
 from separatrix.solvers.hinge.plan import minimise
@@ -54,12 +54,8 @@ class Fit:
 
     def hear(self, answer: Answer) -> None:
         """Take the answer to `query`, and set the next one."""
-        plane, step, (schedule,), sums = (
-            self.query.planes[-1],
-            self.query.step,
-            self._schedules,
-            Sums(*answer.sums),
-        )
+        plane, step = self.query.planes[-1], self.query.step
+        (schedule,), sums = self._schedules, Sums(*answer.sums)
         self.n_steps += 1
         self._keep_bounds(plane, sums.loss, answer)
         if step is not None and answer.slopes is not None:
@@ -99,7 +95,7 @@ class _ClippedFit(Fit):
     def __init__(
         self, sample: Problem, wild: Chunk, positive: int, factors: Array, tol: float, monitor: Monitor
     ) -> None:
-        self._clipping = next(clipped.clippings(sample, tol), None)
+        self._clipping = next(reductions.clippings(sample, tol), None)
         solved = sample if self._clipping is None else replace(sample, design=self._clipping.design)
         self._wild, self._places = wild, np.arange(len(factors))[-len(wild.rows) :]
         self._true, self._clipped = sample.design.take(self._places), solved.design.take(self._places)
@@ -114,9 +110,8 @@ class _ClippedFit(Fit):
             sample, alphas = self._sample, np.zeros(len(self._sample.signs))
             alphas[self._places] = queries.replayed(self._clipped, self._wild, self._bounding)[0].alphas
             moves = abs(self._clipping.restored_alphas(alphas, sample.cap * sample.weights) - alphas)
-            self.dual -= float(
-                moves @ abs(replace(sample, design=self._clipping.ordinary).slacks(self.plane))
-            )
+            slacks = replace(sample, design=self._clipping.ordinary).slacks(self.plane)
+            self.dual -= float(moves @ abs(slacks))
             self.plane = self._clipping.restored(self.plane)
         self.query = self.query.moved(self.plane)
 

@@ -177,19 +177,9 @@ def _project_when_filled(Y: Array, iterate: Iterate, direction: Array) -> None:
 @when_compiled(_project_when_filled)
 def project(source: Threaded, iterate: Iterate, direction: Array) -> None:
     """Set the rows' rates."""
-    if (active := source.active) is not None:
-        scores = source.design.multiply(direction[1:], active) + direction[0]
-        iterate.rows.rates[active] = scores * iterate.rows.signs[active]
-        return
-
-    def task(block: Block, span: slice) -> int:
-        rates = iterate.rows.rates[span]
-        block.multiply(direction[1:], rates)
-        rates += direction[0]
-        rates *= iterate.rows.signs[span]
-        return 0
-
-    source.design.sum_blocks(task)
+    rows, active = iterate.rows, slice(None) if source.active is None else source.active
+    scores = source.design.multiply(direction[1:], source.active)
+    rows.rates[active] = (scores + direction[0]) * rows.signs[active]
 
 
 def _advance_when_filled(Y: Array, iterate: Iterate, step: float) -> Sums:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from separatrix.solvers.hinge import coordinates, gram_smo, newton, newton_cg, rotations, screening
+from separatrix.solvers.hinge import coordinates, gram_smo, newton, newton_cg, reductions, screening
 from separatrix.solvers.hinge.certificate import Bracket, Improve, narrower
 from separatrix.solvers.hinge.problem import Problem
 from separatrix.solvers.progress import Progress
@@ -42,10 +42,10 @@ def _by(*plan: Solver) -> Improve:
 GRAM_SMO = Solver(gram_smo.suits, gram_smo.improve)
 COORDINATES = Solver(coordinates.suits, coordinates.improve)
 NEWTON = Solver(newton.suits, newton.improve, enough=1e-6)
-PRINCIPAL_AXES = Solver(rotations.suits_principal_axes, partial(rotations.on_principal_axes, _by(NEWTON)))
+PRINCIPAL_AXES = Solver(reductions.suits_principal_axes, partial(reductions.on_principal_axes, _by(NEWTON)))
 ROW_SPACE = Solver(
-    rotations.suits_row_space,
-    partial(rotations.in_row_space, _by(COORDINATES, NEWTON, PRINCIPAL_AXES)),
+    reductions.suits_row_space,
+    partial(reductions.in_row_space, _by(COORDINATES, NEWTON, PRINCIPAL_AXES)),
     enough=1e-6,  # Past that, the rows' Gram matrix has lost digits.
 )
 _ON_EVERY_ROW = COORDINATES, ROW_SPACE, NEWTON, PRINCIPAL_AXES

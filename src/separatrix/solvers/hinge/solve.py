@@ -6,7 +6,7 @@ import numpy as np
 
 from separatrix.matrix.design import Design
 from separatrix.matrix.types import Array
-from separatrix.solvers.hinge import clipped
+from separatrix.solvers.hinge import reductions
 from separatrix.solvers.hinge.certificate import Bracket, certify, ending, stretched
 from separatrix.solvers.hinge.plan import minimise
 from separatrix.solvers.hinge.problem import Problem
@@ -83,7 +83,7 @@ def solve(
     if first is not None and first.relative_gap <= aim:
         found = first
     else:
-        found = clipped.improve(minimise, problem, first, aim, tol, progress)
+        found = reductions.with_cells_clipped(minimise, problem, first, aim, tol, progress)
     if fallback is not None and found.primal == np.inf:
         found = certify(problem, fallback, found.alphas)
     found = _clear_of_rounding(problem, found, tol)

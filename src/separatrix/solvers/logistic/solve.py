@@ -139,10 +139,8 @@ def resumed(last: Solution, penalty: Penalty, tol: float, monitor: Monitor) -> S
     is_ridge = all(each.l2 > 0 and not each.l1 for each in (before.penalty, penalty))
     if H is None or not is_ridge or before.far or last.mixing is not None:
         return None
-    likelihood, gradient = (
-        replace(before, penalty=penalty),
-        point.gradient - before.ridge[:, None] * point.theta,
-    )
+    likelihood = replace(before, penalty=penalty)
+    gradient = point.gradient - before.ridge[:, None] * point.theta
     start = replace(point, value=likelihood.penalise(point.theta, point.loss, gradient), gradient=gradient)
     start.recent_hessian = H
     point, ending = newton.minimise(likelihood, start, tol, Progress(monitor))

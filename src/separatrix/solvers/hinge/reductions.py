@@ -1,6 +1,7 @@
-"""A reduction for wild cells, such as fill values: solve with them clipped, and certify on the true rows.
+"""Reductions that solve the linear SVM on altered rows, and certify the answer on the rows as given.
 
-It is valid for any penalty, since it only proposes planes and alphas.
+Clipping wild cells, such as fill values, is valid for any penalty, since it only proposes planes and alphas.
+The two rotations are valid only for a penalty that a rotation leaves alone, which rules out L1.
 """
 
 from collections.abc import Iterator
@@ -8,8 +9,12 @@ from dataclasses import replace
 from itertools import chain, islice
 
 import numpy as np
+from scipy.linalg import svd
 
 from separatrix.matrix import clipping
+from separatrix.matrix.design import Design
+from separatrix.matrix.row_space import RowSpace
+from separatrix.solvers import costs
 from separatrix.solvers.hinge import coordinates
 from separatrix.solvers.hinge.certificate import Bracket, Improve, certify, narrower
 from separatrix.solvers.hinge.problem import Problem
@@ -28,7 +33,7 @@ def clippings(problem: Problem, tol: float, most: float = np.inf) -> Iterator[cl
         yield from clipping.clippings(problem.design, problem.signs, min(limit, most), least)
 
 
-def improve(
+def with_cells_clipped(
     solve: Improve, problem: Problem, start: Bracket | None, aim: float, tol: float, progress: Progress
 ) -> Bracket:
     """`solve` is asked for a gap of `aim`, but on the true rows `tol` will do."""
@@ -44,3 +49,37 @@ def improve(
     if best is not None and (abs(design.wild.data) > _HOPELESS * design.sizes[design.wild.col]).any():
         return best
     return narrower(solve(problem, start, aim, progress), best)
+
+
+def suits_row_space(problem: Problem) -> bool:
+    return problem.penalty.is_rotation_invariant and costs.row_space_is_smaller(problem.design)
+
+
+def in_row_space(
+    solve: Improve, problem: Problem, start: Bracket | None, tol: float, progress: Progress
+) -> Bracket:
+    """The optimal w lies in the span of the rows."""
+    space = RowSpace.of(problem.design)
+    start = start and replace(start, plane=space.lower(start.plane))
+    with progress.seen_through(space.lift):
+        found = solve(replace(problem, design=space.design), start, tol, progress)
+    return certify(problem, space.lift(found.plane), found.alphas)
+
+
+def suits_principal_axes(problem: Problem) -> bool:
+    n, d = problem.design.shape
+    is_affordable = d <= costs.LARGEST_FACTORISED and n * d <= costs.LARGEST_SVD
+    return problem.penalty.is_rotation_invariant and is_affordable
+
+
+def on_principal_axes(
+    solve: Improve, problem: Problem, _: Bracket | None, tol: float, progress: Progress
+) -> Bracket:
+    """The Hessian loses the difference of nearly equal columns. A rotation makes it a column of its own."""
+    design, (n, d) = problem.design, problem.design.shape
+    axes = np.eye(d + 1)
+    axes[1:, 1:] = svd(design.dense(), full_matrices=n < d)[2].T
+    rotated = Design.of(design.multiply(axes[1:, 1:]))
+    with progress.seen_through(axes.dot):
+        found = solve(replace(problem, design=rotated), None, tol / 2, progress)
+    return certify(problem, axes @ found.plane, found.alphas)
