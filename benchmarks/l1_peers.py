@@ -89,17 +89,12 @@ def adelie(*arguments, **settings):
 def _adelie(X, y, Cs, l1_ratio, least_C, tol, dtype, n_threads):
     import adelie
 
-    wrap, k = adelie.matrix.sparse if sparse.issparse(X) else adelie.matrix.dense, y.max() + 1
-    matrix = wrap(_by_column(X, dtype), n_threads=n_threads)
+    wrap = adelie.matrix.sparse if sparse.issparse(X) else adelie.matrix.dense
+    matrix, family = wrap(_by_column(X, dtype), n_threads=n_threads), adelie.glm.binomial(y.astype(dtype))
     lambdas = 1 / (len(y) * _lead_in(Cs, least_C))
-    if k == 2:
-        family, more = adelie.glm.binomial(y.astype(dtype)), {}
-    else:  # Its softmax loss is divided by the number of classes, and groups a column's weights by default.
-        family, lambdas = adelie.glm.multinomial(np.eye(k, dtype=dtype)[y]), lambdas / k
-        more = {"groups": np.arange(X.shape[1] * k)}
 
     def job():
-        settings = {"tol": tol, "irls_tol": tol, "n_threads": n_threads, "early_exit": False, **more}
+        settings = {"tol": tol, "irls_tol": tol, "n_threads": n_threads, "early_exit": False}
         state = adelie.grpnet(
             matrix, family, alpha=l1_ratio, lmda_path=lambdas, progress_bar=False, **settings
         )

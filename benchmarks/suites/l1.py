@@ -1,7 +1,8 @@
 """L1 and the elastic net, with a free intercept. The peers are in `benchmarks.l1_peers`.
 
 A fit is at `span` times the least C that uses a column. A path has 50 values from that C to there, and its
-worst fit counts. adelie runs only if ADELIE_PYTHON names an interpreter that has it.
+worst fit counts. adelie runs only if ADELIE_PYTHON names an interpreter that has it, and not on softmax,
+where it penalises each column's weights as a group.
 """
 
 import os
@@ -28,9 +29,7 @@ def _race(name, span, is_path, folder, l1_ratio=1.0, binary=True):
 
     def objective(C, fit):
         coef, intercept = (fit.coef_, fit.intercept_) if hasattr(fit, "coef_") else fit
-        if sparse.issparse(coef):  # adelie's row has the classes of each column side by side.
-            coef = coef.toarray().reshape(-1, k).T
-        coef = np.reshape(coef, (k, -1)).astype(np.float64)
+        coef = np.reshape(coef.toarray() if sparse.issparse(coef) else coef, (k, -1)).astype(np.float64)
         scores = X @ coef.T + np.ravel(intercept)
         scores = np.c_[np.zeros(len(y)), scores] if binary else scores
         penalty = l1_ratio * abs(coef).sum() + (1 - l1_ratio) * (coef**2).sum() / 2
@@ -45,7 +44,7 @@ def _race(name, span, is_path, folder, l1_ratio=1.0, binary=True):
         return ladder(title, partial(prepare, X, y, Cs, l1_ratio, least_C, **settings), tolerances)
 
     peers = [peer("glmnet", l1_peers.glmnet, FINE)]
-    if "ADELIE_PYTHON" in os.environ:
+    if binary and "ADELIE_PYTHON" in os.environ:
         adelies = [
             peer(f"adelie {dtype}, {n} threads", l1_peers.adelie, FINE, dtype=dtype, n_threads=n)
             for dtype, n in [("float32", os.cpu_count()), ("float32", 1), ("float64", os.cpu_count())]
