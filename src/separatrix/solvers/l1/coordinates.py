@@ -1,6 +1,7 @@
 """Coordinate descent on Newton's subproblem, a quadratic plus sum thresholds * |w|.
 
-Both functions move w in place, from where the quadratic's gradient is `slopes`.
+Both functions move w in place, from where the quadratic's gradient is `slopes`. They go in a random order:
+neighbouring columns are often alike, and any fixed order is slow on columns that are all alike.
 """
 
 from typing import Any, NamedTuple
@@ -9,10 +10,11 @@ import numpy as np
 from numba.extending import register_jitable
 
 from separatrix.matrix.column_loops import Columns, column_prefetch, column_sum, products, scaled
-from separatrix.matrix.compiled.jit import borrowing, fast_jit, jit
+from separatrix.matrix.compiled.jit import borrowing, fast_jit
 from separatrix.matrix.rowwise import REORDERED
 from separatrix.matrix.types import Array
 from separatrix.solvers.l1.hessian import Hessian
+from separatrix.solvers.sampling import shuffle
 
 _OVER_RELAXATION = 1.25
 _LAG = 3  # Full passes over which momentum is measured. Over fewer, the random order hides it.
@@ -25,20 +27,11 @@ def _best(w: float, slope: float, curvature: float, threshold: float) -> float:
     return np.sign(aim) * max(abs(aim) - threshold, 0.0) / curvature
 
 
-@jit
-def _shuffle(order: Array, seed: int) -> None:
-    """Neighbouring columns are often alike, and any fixed order is slow on columns that are all alike."""
-    for a in range(len(order)):
-        seed = (seed * 1664525 + 1013904223) & 0xFFFFFFFF
-        pick = seed * (a + 1) >> 32
-        order[a], order[pick] = order[pick], order[a]
-
-
 @fast_jit
 def on_matrix(hessian: Hessian, w: Array, slopes: Array, thresholds: Array, most: int) -> int:
     """Until few signs change. It keeps up the slopes, and returns the passes made."""
     order = np.arange(len(w))
-    _shuffle(order, 0)
+    shuffle(order, len(order), np.uint64(0))
     for count in range(1, most + 1):
         n_changed = 0
         for a in order:
@@ -85,7 +78,7 @@ def on_columns(
     earlier = [(w.copy(), state.scores.copy(), state.totals.copy()) for _ in range(_LAG)]
     full_cost, size, n_full, spent, bar, relaxation = costs.sum(), len(order), 0, 0.0, 0.0, 1.0
     for turn in range(32 * most):
-        _shuffle(order[:size], turn)
+        shuffle(order, size, np.uint64(turn))
         is_full = size == len(order)
         if is_full and n_full:
             if n_full > _LAG:
