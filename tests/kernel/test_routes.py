@@ -75,6 +75,18 @@ def test_pixels_are_integers_only_where_that_is_exact(flaw):
     assert_optimal(SVC(gamma=1.0).fit(X, y), X, y)
 
 
+@pytest.mark.parametrize("make", [text, answers, lambda: blobs(301, 7, 2)], ids=["text", "answers", "dense"])
+@pytest.mark.parametrize("float64", [False, True])
+def test_a_value_is_the_same_to_the_bit_however_it_is_asked_for(make, float64):
+    X, n = make()[0], 301
+    rows = np.arange(n)
+    own = gram.FormulaGram(Kernel("rbf", 0.1), X, [np.arange(X.shape[0])], 0, float64=float64).of_rows(rows)
+    whole = square.filled(own).values[:n, :n]
+    direct = np.zeros((n, own.width), own.dtype)
+    own.take(rows[3::2]).write(rows, direct, rows, 0)
+    assert np.array_equal(direct[:, : len(rows[3::2])], whole[:, 3::2])
+
+
 def test_the_full_solver_takes_up_what_the_batch_leaves():
     X, y, _ = blobs(3000, 2, 3)
     with spy(solve, "solve") as full_solver:

@@ -74,31 +74,37 @@ class Computed(Columns):
         return product.Targets(self._frame, self._points, self.rows)
 
     def write(self, sources: Array, out: Array, slots: Array, offset: int) -> None:
-        self._targets.write(product.sources(self._frame, self._points, sources), out, slots, offset)
+        order = self._order(sources)
+        self._targets.write(
+            product.sources(self._frame, self._points, sources[order]), out, slots[order], offset
+        )
 
     def take(self, places: Array) -> Columns:
         return Computed(self._frame, self._points, self.rows[places])
 
     def product(self, sources: Array, coefficients: Array) -> Array:
-        mixed = _mixed(len(sources))
+        mixed = self._order(sources)
         terms = product.one_sum(coefficients[mixed], self.dtype)
         return self._targets.sums(product.sources(self._frame, self._points, sources[mixed]), terms)[0]
 
     def own_product(self, places: Array, coefficients: Array) -> Array:
         if len(places) < _WORTH_SYMMETRY or self._frame.n_tail:
             return super().own_product(places, coefficients)
-        sums, mixed = np.empty(len(self.rows)), _mixed(len(places))
+        sums, mixed = np.empty(len(self.rows)), self._order(self.rows[places])
         own = self.rows[places[mixed]]
         sums[places[mixed]] = symmetric.own_sums(self._frame, self._points, own, coefficients[mixed])
         if len(others := np.setdiff1d(np.arange(len(sums)), places, assume_unique=True)):
             sums[others] = self.take(others).product(self.rows[places], coefficients)
         return sums
 
-
-def _mixed(count: int) -> Array:
-    """Sources come class by class. Mixing them keeps float32 partial sums small, and so their errors."""
-    half = (count + 1) // 2
-    return np.arange(2 * half).reshape(2, half).T.ravel()[:count]
+    def _order(self, sources: Array) -> Array:
+        """Sources come class by class. Mixing them keeps float32 partial sums small, and so their errors."""
+        half, indptr = (len(sources) + 1) // 2, self._points.tail.indptr
+        mixed = np.arange(2 * half).reshape(2, half).T.ravel()[: len(sources)]
+        if not self._frame.has_sparse_head:
+            return mixed
+        # Six rows take as long as the longest, so those of a length go together.
+        return mixed[np.argsort((indptr[sources + 1] - indptr[sources])[mixed], kind="stable")]
 
 
 class LookedUp(Columns):

@@ -168,15 +168,14 @@ class Frame:
     def _split(self, X: Rows, scale: float, dtype: Any) -> Points:
         """Room for the rows, with as much filled in as `tails.split` does in a sparse frame."""
         X, n = sparse.csr_array(X) if self.is_sparse else X, X.shape[0]
-        tail = Compressed(
-            np.zeros(1 + n * self.is_sparse, np.int64), np.empty(0, np.int32), np.empty(0, dtype)
-        )
+        n_rows, room = (n, X.nnz) if self.is_sparse else (0, 0)
+        tail = Compressed(np.zeros(1 + n_rows, np.int64), np.empty(room, np.int32), np.empty(room, dtype))
         head, form = np.empty((n, self.n_head), dtype), Differences() if self.by_differences else None
         points = Points(head, np.empty(n, dtype), tail, np.zeros(n), np.zeros(n), form)
         if not (self.is_sparse and n):
             return points
 
-        def split(span: slice) -> tuple[Array, Array]:
+        def split(span: slice) -> slice:
             indptr = X.indptr[span.start : span.stop + 1].astype(np.int64)
             own = slice(indptr[0], indptr[-1])
             columns, data = (
@@ -184,11 +183,12 @@ class Frame:
                 np.ascontiguousarray(X.data[own], np.float64),
             )
             rows = Compressed(indptr - indptr[0], columns, frozen(data))
-            return tails.split(rows, self._homes, self._centre, scale, points, span.start)
+            count = tails.split(rows, self._homes, self._centre, scale, points, span.start, own.start)
+            return slice(own.start, own.start + count)
 
-        indices, data = zip(
-            *threads.run(split, threads.spans(n, n * _ENTRIES // (X.nnz + 1) + 1)), strict=True
-        )
-        return points._replace(
-            tail=Compressed(tail.indptr.cumsum(), np.concatenate(indices), np.concatenate(data))
-        )
+        indptr, indices, data = tail
+        end = 0
+        for part in threads.run(split, threads.spans(n, n * _ENTRIES // (X.nnz + 1) + 1)):
+            closed_up = slice(end, end := end + part.stop - part.start)
+            indices[closed_up], data[closed_up] = indices[part], data[part]
+        return points._replace(tail=Compressed(indptr.cumsum(), indices[:end], data[:end]))

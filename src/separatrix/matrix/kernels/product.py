@@ -12,7 +12,7 @@ from separatrix.matrix.kernels.points import Frame
 from separatrix.matrix.kernels.tails import Compressed, Meeting
 from separatrix.matrix.types import Array
 
-_PACKING_COST = 80  # Of one value, in multiply-adds.
+_PACKING_COST = 40  # Of one value, in multiply-adds.
 _SPARSE_TILE = 960  # Whole tiles. Each costs a visit to every sparse column of a panel.
 
 
@@ -77,7 +77,7 @@ class Targets:
     def _sweep(self, sources: Sources, sink: Sink) -> None:
         frame, width, points = self._frame, self._width, self._points
         formula, must_pack = frame.formula, not self._is_packed
-        height = _SPARSE_TILE if frame.n_tail else loops.TILE
+        height = _SPARSE_TILE if frame.n_tail > loops.TILE else loops.TILE
 
         def sweep(span: slice) -> None:
             rows, panels = self._rows[span.start * width : span.stop * width], self._panels[span]
@@ -96,9 +96,6 @@ class Targets:
     def _meeting(self, rows: Array, sources: Sources) -> Meeting:
         tail, width, n_tail = self._points.tail, self._width, self._frame.n_tail
         most = min(width * int((tail.indptr[rows + 1] - tail.indptr[rows]).max()), n_tail)
-        room = (
-            np.zeros(n_tail, np.int32),
-            simd.aligned((most, width), self._dtype),
-            np.empty((most, 3), np.intp),
-        )
-        return Meeting(rows, tail, self._points.unseen, sources.by_column, *room)
+        room = simd.aligned((most, width), self._dtype), np.empty((most, 2), np.intp)
+        marks, numbers = np.zeros(n_tail // 64 + 1, np.uint64), np.empty(n_tail, np.int32)
+        return Meeting(rows, tail, self._points.unseen, sources.by_column, marks, numbers, *room)

@@ -45,7 +45,7 @@ def filled(columns: Columns) -> Square:
     values = simd.aligned((size, simd.padded(size + 1, dtype) + simd.padded(1, dtype)), dtype)
     slots = np.arange(size + 1)
     columns.write(columns.rows, values, slots[:-1], 0)
-    values[:, size:] = 0
+    values[:, size : simd.padded(size, dtype)] = 0
     return Square(
         values, slots, values.diagonal().astype(float), no_recipe(dtype), slots, np.empty((0, 0, 0), dtype)
     )

@@ -7,6 +7,7 @@ multiple of it is added for every source in that column's list.
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from separatrix.matrix.compiled.jit import borrowing, jit
 from separatrix.matrix.compiled.simd import lanes, load, load_one, splat, store
@@ -30,9 +31,10 @@ class Meeting(NamedTuple):
     tail: Compressed
     unseen: Array
     by_column: Compressed  # The sources.
-    numbers: Array  # Each column's place, plus 1, in the next two. It is left as zeros.
+    marks: Array  # A bit for each column, left clear.
+    numbers: Array  # Each marked column's place in the next two.
     vectors: Array
-    lists: Array  # How far its list of sources has been read, where that ends, and the column.
+    lists: Array  # How far its list of sources has been read, and where that ends.
 
 
 @jit
@@ -46,15 +48,15 @@ def counted(columns: Array, width: int) -> Array:
 
 @jit
 def split(
-    rows: Compressed, homes: Array, centre: Array, scale: float, out: Any, first: int
-) -> tuple[Array, Array]:
-    """Share CSR rows out between the head of the points `out`, from row `first` on, and a returned tail.
+    rows: Compressed, homes: Array, centre: Array, scale: float, out: Any, first: int, start: int
+) -> int:
+    """Share CSR rows out between the points' head, from row `first`, and their tail, from `start`.
 
     `homes[column]` numbers the head's columns first, and is -1 for one in neither. `out.squares` gets only
-    each row's squared length outside the head, and `out.tail.indptr` only its number of entries.
+    each row's squared length outside the head, and `out.tail.indptr` its count. Returns their total.
     """
     (indptr, indices, data), head, n_head, count = rows, out.head, out.head.shape[1], 0
-    columns, values = np.empty(len(data), np.int32), np.empty(len(data), head.dtype)
+    columns, values = out.tail.indices[start:], out.tail.data[start:]
     own = np.zeros(n_head + 1)
     for entry in range(len(data)):  # Apart from the rest, so that these misses of the cache overlap.
         columns[entry] = homes[np.uintp(indices[entry])]
@@ -70,7 +72,7 @@ def split(
         for column in range(n_head):
             head[row, column], own[column] = (own[column] - centre[column]) * scale, 0.0
         out.tail.indptr[row + 1], out.squares[row], out.unseen[row] = count - before, in_tail + unseen, unseen
-    return columns[:count], values[:count]
+    return count
 
 
 @jit
@@ -94,24 +96,26 @@ def invert(tail: Compressed, rows: Array, out: Compressed) -> None:
 @jit
 @borrowing
 def open_panel(meeting: Meeting, panel: int) -> int:
-    """Fill in the columns that the panel shares with any source, and count them."""
-    rows, (indptr, indices, data), _, by_column, numbers, vectors, lists = meeting
-    width, starts, count = lanes(vectors), by_column.indptr, 0
-    for lane, row in enumerate(rows[panel * width : (panel + 1) * width]):
+    """Fill in the columns that the panel uses, and count them.
+
+    They are taken in order, so that a value doesn't depend, even in its last bit, on the panel's other rows.
+    """
+    rows, (indptr, indices, data), _, by_column, marks, numbers, vectors, lists = meeting
+    width, starts, count, one = lanes(vectors), by_column.indptr, 0, np.uint64(1)
+    own = rows[panel * width : (panel + 1) * width]
+    for row in own:
+        for column in indices[indptr[row] : indptr[row + 1]]:
+            marks[np.uintp(column >> 6)] |= one << np.uint64(column & 63)
+    for word in range(len(marks)):
+        bits, marks[word] = marks[word], 0
+        while bits:
+            column, bits = np.intp(trailing_zeros(bits)) + 64 * word, bits & (bits - one)
+            numbers[column], lists[count, 0], lists[count, 1] = count, starts[column], starts[column + 1]
+            store(vectors, count * width, splat(vectors, 0.0))
+            count += 1
+    for lane, row in enumerate(own):
         for entry in range(indptr[row], indptr[row + 1]):
-            column = indices[entry]
-            if starts[column] < starts[column + 1]:
-                if not numbers[column]:
-                    lists[count, 0], lists[count, 1], lists[count, 2] = (
-                        starts[column],
-                        starts[column + 1],
-                        column,
-                    )
-                    store(vectors, count * width, splat(vectors, 0.0))
-                    numbers[column] = count = count + 1
-                vectors[numbers[column] - 1, lane] += data[entry]
-    for k in range(count):
-        numbers[lists[k, 2]] = 0
+            vectors[np.uintp(numbers[np.uintp(indices[entry])]), lane] += data[entry]
     return count
 
 

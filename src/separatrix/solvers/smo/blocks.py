@@ -119,7 +119,7 @@ class Decomposition:
             if n <= min(1.5 * size, self._largest) or self._goes_by_pairs(n):
                 whole = square.filled(columns) if whole is None else whole
                 chosen, before, is_sample = np.arange(n), v.take(np.arange(n)), False
-                move_to(whole, v, self._optimised(whole, before, found, 0.0))
+                move_to(whole, v, self._optimised(whole, before, found, enough))
             else:
                 whole, (active, n_violators) = None, active_set(v, found, policy.reach * found.violation)
                 if self._shrinking and len(active) < policy.shrink_below * n:
@@ -136,7 +136,8 @@ class Decomposition:
                     active = some_of(active, len(active) * size // n_violators, self.n_steps)
                 chosen = working_set(v, found, active, kept, size)
                 before = v.take(chosen)
-                beta = self._optimised(square.filled(columns.take(chosen)), before, found, policy.set_aim)
+                aim = policy.set_aim * found.violation
+                beta = self._optimised(square.filled(columns.take(chosen)), before, found, aim)
                 _assign(columns, v, chosen, beta)
                 free = chosen[(before.lower < beta) & (beta < before.upper)]
                 kept = some_of(free, int(_KEPT_SHARE * size), self.n_steps)
@@ -153,14 +154,14 @@ class Decomposition:
         """Whether a round is one step of the textbook method, for a trace to show."""
         return self.on_round is not None and n == self._n_rows <= TRACED_ROWS and self.n_steps < _TRACED_STEPS
 
-    def _optimised(self, K: Square, v: Variables, found: Optimality, share: float) -> Array:
-        """A beta that brings the violation among K's rows down to this share of itself."""
+    def _optimised(self, K: Square, v: Variables, found: Optimality, aim: float) -> Array:
+        """A beta that brings the violation among K's rows down to `aim`, or as far as the rule needs."""
         size = len(v.beta)
-        is_tiny = self._n_rows <= TINY and self._is_float64 and not share
+        is_tiny = self._n_rows <= TINY and self._is_float64 and not aim
         final = max(final_violation(found, self.rule.tol, is_tiny), self._floor(found) / 2)
         patience = min(40 * size + 1000, 200_000_000 // size)
         most_steps = min(1 if self._goes_by_pairs(size) else patience, self._most_steps - self.n_steps)
-        beta, n_steps = optimise_pairs(K, v, found, max(final, share * found.violation), most_steps)
+        beta, n_steps = optimise_pairs(K, v, found, max(final, aim), most_steps)
         self.n_steps += n_steps
         if n_steps < patience:
             return beta
