@@ -17,6 +17,7 @@ import separatrix as sx
 from separatrix.preparation.copies import unexplained_copies
 from separatrix.preparation.table import as_table
 from separatrix.selection.folds import assigned, folds_for
+from separatrix.selection.significance import effective_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::separatrix.GridEdgeWarning")
 
@@ -115,3 +116,18 @@ def test_a_number_that_each_subject_repeats_gives_the_groups(kind):
     table = as_table(frame.sample(frac=1, random_state=0))
     assert table.left_out == ({"x9": "identifier"} if kind == "code" else {})
     assert table.identifiers["x9"].max() + 1 == len(set(own))
+
+
+def test_groups_count_for_as_many_rows_as_they_are_worth():
+    """A signal within a few large sites is found, and one between sites that is only luck is not."""
+    X, y = rare(600, 0, share=0.4)
+    site = np.arange(600) % 12
+    result = sx.compare(X, y, groups=site, methods="fisher", folds=4)
+    assert result.beats_baseline("fisher") and result.methods["fisher"].score_error < 0.05
+    assert sorted(result.importances.names[:2]) == ["column_1", "column_2"] and result.importances.clear[0]
+
+    r = rng(0)
+    for between in 0.1, 0.3, 3:
+        draws = r.normal(size=(300, 600)) + between * r.normal(size=(300, 12))[:, site]
+        errors = [each.std() / np.sqrt(effective_rows(each, site)) for each in draws]
+        assert np.mean(abs(draws.mean(axis=1)) > 2.26 * np.array(errors)) < 0.07

@@ -15,7 +15,7 @@ from separatrix.preparation.table import Table
 from separatrix.selection.goals import Aim
 from separatrix.selection.metrics import METRICS, Metric, Predictions
 from separatrix.selection.scorers import predictions_of
-from separatrix.selection.significance import LEVEL
+from separatrix.selection.significance import LEVEL, effective_rows
 
 MOST_COLUMNS = 500
 
@@ -100,7 +100,8 @@ def shuffled(table: Table, fits: list[tuple[Model, Array]], metric: Metric, seed
     if np.isnan(whole).any():
         raise ValueError(f"The {metric.title} needs held-out rows of two classes.")
     losses = np.array([whole - merits(j) for j in range(width)])
-    n_units = len(rows) if table.groups is None else len(np.unique(table.groups[rows]))
+    groups = None if table.groups is None else table.groups[rows[np.concatenate([own for _, own in parts])]]
+    n_units = [effective_rows(each, groups) for each in losses]
     means, errors = losses.mean(axis=1), losses.std(axis=1) / np.sqrt(n_units)
     order = np.argsort(-means, kind="stable")
     names = [table.schema.name(j) for j in order.tolist()]

@@ -37,9 +37,11 @@ class Judge:
 
     @cached_property
     def folding(self) -> Folding:
-        rows, splits = self.rows[self.first_rows], self.folds.splits
+        rows, splits = self.rows[: len(self.first_rows)], self.folds.splits
         units = rows if self.tested.groups is None else self.tested.groups[rows]
         folding = Folding([len(test) for _, test in splits], self.folds.n_folds, len(np.unique(units)))
+        if self.tested.groups is not None:
+            folding = replace(folding, groups=units)
         if self.tested.times is not None:
             ratios = [len(test) / len(train) for train, test in splits]
             folding = replace(folding, overlap=float(np.mean(ratios)))
