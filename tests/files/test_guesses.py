@@ -167,7 +167,7 @@ def test_an_end_is_taken_as_the_time_since_its_start():
     table = as_table(frame)
     assert_allclose(table.X, hours[:, None] / 24, atol=1e-9)
     later = trips("2025")[0]
-    assert np.mean((Model.fit(LinearDiscriminantAnalysis(), table).predict(later) == "true") == later.y) > 0.9
+    assert np.mean(Model.fit(LinearDiscriminantAnalysis(), table).predict(later) == later.y) > 0.9
 
 
 @pytest.mark.parametrize("options", [{}, {"header": True}])

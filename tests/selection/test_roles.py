@@ -25,7 +25,9 @@ def test_folds_in_time_train_only_on_earlier_rows_of_other_groups():
     assert np.bincount(np.concatenate([test for _, test in splits])).max() == 1
 
 
-@pytest.mark.parametrize("form", ["%d/%m/%Y", "%Y-%m", "%b %Y", "%Y%m%d", "%Y-W%W", "%Y-%m-%d %H:%M", "%YQ"])
+@pytest.mark.parametrize(
+    "form", ["%d/%m/%Y", "%Y-%m", "%b %Y", "%Y%m%d", "%Y-W%W", "%Y-%m-%d %H:%M", "%YQ", "%m.%Y", "W%W %Y"]
+)
 def test_times_keep_their_order_however_they_are_written(form):
     days = pd.Timestamp("2022-01-15") + pd.to_timedelta(rng(0).permutation(30) * 40, "D")
     texts = days.to_period("Q").astype(str) if form == "%YQ" else days.strftime(form)
@@ -143,3 +145,33 @@ def test_noise_seldom_has_a_column_that_matters():
         return str(sx.importances(model, X[200:], y[200:], metric="log-loss"))
 
     assert sum(sentence(seed).startswith("No one column") for seed in range(30)) >= 27
+
+
+def test_a_frames_own_column_in_a_role_is_not_learnt_from():
+    X, y = rare(200, 0, share=0.3)
+    rows = frame(X, w=1.0 + 4 * y, y=y)  # As in a case-control sample, the weights give the class away.
+    with pytest.warns(UserWarning, match="Left out 'w'"):
+        assert sx.fit("logistic", rows, weights=rows["w"]).names() == list("abcdef")
+
+
+def test_values_for_each_row_follow_the_rows_that_have_labels():
+    X, y = rare(50, 0, share=0.3)
+    table = table_with(frame(X, y=[None, *y[1:]]), None, Roles(time=np.arange(50)))
+    assert_array_equal(table.times, np.arange(1, 50))
+
+
+def test_a_frames_target_may_be_named_and_stays_boolean(tmp_path):
+    X, y = rare(100, 0, shift=5, share=0.3)
+    rows = frame(X, y=y == 1).iloc[:, ::-1]
+    sx.save(sx.fit("logistic", rows, "y", positive=True), tmp_path / "m")
+    assert_array_equal((model := sx.load(tmp_path / "m")).predict(rows), rows["y"])
+    assert set(sx.importances(model, rows, "y", metric="log-loss").names[:2]) == {"a", "b"}
+
+
+def test_fit_passes_on_what_the_search_found_and_takes_no_search_that_parts_groups():
+    X, y = rare(200, 0, shift=3, share=0.3)
+    with pytest.warns(UserWarning, match="grid's edge|share a fold") as caught:
+        sx.fit("logistic", X, y, C=[1e-6, 1e-5, 1], groups=np.arange(200) // 4)
+    assert len([each for each in caught if each.category is UserWarning]) == 2
+    with pytest.raises(ValueError, match="tune=True"):
+        sx.fit(sx.LogisticRegressionCV(), X, y, groups=np.arange(200) // 4)

@@ -71,6 +71,8 @@ def fit_report(model: Model) -> dict[str, Any]:
 
 def fit_lines(report: dict[str, Any]) -> list[str]:
     settings = report["parameters"] | {"gamma": report.get("gamma")}
+    if report["method"] != "logistic":  # A perceptron has one too, which it seldom uses.
+        settings.pop("l1_ratio", None)
     named = [(name, settings.get(name)) for name in ("kernel", "C", "l1_ratio", "nu", "gamma")]
     words = [f"{name}={x:.6g}" if isinstance(x, float) else f"{name}={x}" for name, x in named if x]
     lines = [", ".join([f"Method: {report['method']}", *words])]

@@ -87,9 +87,7 @@ def fit(
         seconds = perf_counter() - started
     model, choice = fitted.model, fitted.choice
     save(narrowed(model), output)
-    note(*dict.fromkeys([*([] if choice is None else [*choice.notes, *choice.edges]), *fitted.notes]))
-    if purpose.metric is not None and choice is None:
-        note("--metric chooses among settings, so it has nothing to do without --C auto.")
+    note(*fitted.notes)
     if (inference := record_of(model.estimator).inference) and (inference.separation or inference.collinear):
         for fault in inference.faults(model.names()).values():
             warn(fault)

@@ -177,11 +177,12 @@ def held_out_table(data: Any, schema: Schema, classes: Array) -> Table:
     if isinstance(X, Table) and X.schema is schema:
         return X
     sheet = X.sheet if isinstance(X, Table) else sheet_of(X) if hasattr(X, "columns") else None
-    if sheet is not None and y is None:
-        return matched(sheet, schema, classes, Choices(), Notes())
+    if sheet is not None and (y is None or isinstance(y, str)):
+        return matched(sheet, schema, classes, Choices(y), Notes())
     table = as_table(X if sheet is None else np.empty((len(sheet.rows), 0)), y)
     if sheet is not None:
-        table = replace(table, X=Matcher(schema, Choices(), Notes()).values(sheet), sheet=sheet)
+        X = Matcher(schema, Choices(), notes := Notes()).values(sheet)
+        table = replace(table, X=X, sheet=sheet, notes=tuple(notes))
     elif table.X.shape[1] != schema.width or any(column.kind != "number" for column in schema.columns):
         raise ValueError(f"The test rows need the {schema.width:,} columns of the training rows.")
     places = [position_of(label, classes.tolist()) for label in table.classes.tolist()]

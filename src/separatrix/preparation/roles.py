@@ -5,18 +5,22 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from separatrix.matrix.types import Array
 from separatrix.preparation.columns import read_column
 from separatrix.preparation.identifiers import group_codes
-from separatrix.preparation.levels import key
+from separatrix.preparation.levels import in_seconds, key
 from separatrix.preparation.notes import Notes, counted, listed, quoted
 from separatrix.preparation.sheet import find_column
 from separatrix.preparation.table import Table, as_table
 
 MOST_COPIES = 100_000  # Counted rows are repeated up to about this many in all. Weights carry the rest.
 
-_PERIOD = r"^\d{4}\D{0,2}\d+$"  # Such as 2024Q3 or 2024-W07, which sort as text if all are as long.
+_PERIODS = (
+    r"^(?<year>\d{4})[^\d.,]{1,2}(?<part>\d{1,3})$",  # 2024Q3 or 2024-W7
+    r"^\p{L}?(?<part>\d\d?)\D(?<year>(?:19|20)\d\d)$",  # Q3 2024, or 03.2024, which is no fraction
+)
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,15 @@ class Roles:
 
 def table_with(X: Any, y: Any, roles: Roles) -> Table:
     """Users' rows as a table, in which a data frame's columns may have roles."""
+    roles = Roles(*(_by_name(given, X) for given in vars(roles).values()))
     return with_roles(as_table(X, y, drop=roles.columns), roles)
+
+
+def _by_name(given: Any, X: Any) -> Any:
+    """`frame["site"]` stands for "site", or that column would be learnt from."""
+    name = getattr(given, "name", None)
+    is_own = name is not None and name in getattr(X, "columns", ()) and given.equals(X[name])
+    return str(name) if is_own else given
 
 
 def with_roles(table: Table, roles: Roles, dates: str | None = None) -> Table:
@@ -99,10 +111,10 @@ def _read(table: Table, name: str, role: str, dates: str) -> Array:
 
 
 def _given(table: Table, given: Any, role: str) -> Array:
-    values = np.asarray(given)
+    values = table.own_rows(np.asarray(given))
     if values.shape != table.labels.shape:
         plural = role.removesuffix("s") + "s"
-        raise ValueError(f"{plural} must have one entry for each of the {len(table.labels):,} rows.")
+        raise ValueError(f"{plural} must have one entry for each of the {table.shape[0]:,} rows.")
     if role == "group":
         return np.unique(values.astype(str), return_inverse=True)[1]
     if role != "time":
@@ -116,14 +128,16 @@ def _given(table: Table, given: Any, role: str) -> Array:
 def _times_in(table: Table, name: str, dates: str) -> Array:
     sheet = table.sheet
     assert sheet is not None
+    texts = in_seconds(sheet.cells[name]).cast(str).str.strip_chars()
+    for pattern in _PERIODS:
+        if (found := texts.str.contains(pattern)).any() and (found | (texts == "")).all():
+            periods = texts.str.extract_groups(pattern).struct.unnest().cast(pl.Float64)
+            return (1000 * periods["year"] + periods["part"]).to_numpy()
     conventions = replace(table.schema.conventions, dates=dates).within(sheet, name)
     for kind in None, "number":
         read = read_column(sheet.cells[name], kind, conventions, sheet.rows, Notes())
         if not isinstance(read, str) and read[0].kind != "category" and not np.isnan(read[1]).all():
             return read[1]
-    texts = sheet.cells[name].cast(str).str.strip_chars()
-    if texts.str.contains(_PERIOD).all() and texts.str.len_chars().n_unique() == 1:
-        return texts.rank("dense").to_numpy().astype(np.float64)
     raise ValueError(
         f"--time needs dates or numbers, unlike those in {quoted(name)}: "
         f"row {sheet.rows[0]} has {quoted(texts[0])}."

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -147,21 +148,32 @@ class Table:
         sheet = self.sheet.take(rows) if with_sheet and self.sheet is not None else None
         return replace(self, identifiers=identifiers, sheet=sheet, **parts)
 
+    def own_rows(self, values: Array) -> Array:
+        """Values for the rows as read, for those of this table: some may have been skipped, or repeated."""
+        return values[self.positions] if values.shape == self.shape[:1] != self.labels.shape else values
+
     def without_empty_classes(self) -> "Table":
         present, labels = np.unique(self.labels, return_inverse=True)
         return replace(self, classes=self.classes[present], labels=labels)
 
 
 def as_table(X: Any, y: Any = None, **choices: Any) -> Table:
-    """A data frame, an array or a sparse matrix, with its labels. A frame may hold its own target."""
+    """A data frame, an array or a sparse matrix, with its labels. A frame may hold its own target.
+
+    That is its last column, unless `y` names another.
+    """
     if isinstance(X, Table):
         return X
+    if isinstance(X, str | PathLike):
+        raise ValueError(f"X must hold rows, and not a file's name. Give read_table({str(X)!r}).")
     refuse_dask(X)
     if not hasattr(X, "columns"):
         return _plain_table(X, y)
     sheet = sheet_of(X)
-    if y is None:
-        return interpret(sheet, Choices(**choices), Notes())
+    if y is None or isinstance(y, str):
+        table = interpret(sheet, Choices(**{"target": y} | choices), Notes())
+        is_boolean = sheet.cells[table.schema.target].dtype == pl.Boolean
+        return replace(table, classes=np.array([False, True])) if is_boolean else table
     table = _plain_table(np.empty((len(sheet.rows), 0)), y)
     return _with_columns(table, sheet, Choices(**choices), Notes())
 

@@ -69,6 +69,7 @@ def compare(
     Parameters
     ----------
     X, y : an array, sparse matrix or data frame with its labels; or a table from `read_table`.
+        A frame may hold its labels: in its last column, or the one that `y` names.
     methods : names such as "svm" and "logistic"; all by default.
     folds : a number of shuffled, stratified folds, or each row's fold.
     repeats : how many times to draw the folds.

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 from sklearn.base import clone
 
+from separatrix.estimators.base import Classifier
 from separatrix.estimators.methods import estimator_for
 from separatrix.preparation.model import Model
 from separatrix.preparation.notes import Notes
 from separatrix.preparation.roles import Roles, table_with
 from separatrix.preparation.support import support_vectors
 from separatrix.preparation.table import Table
-from separatrix.selection.folds import N_FOLDS, folds_for
+from separatrix.selection.folds import N_FOLDS, folds_for, groups_of
 from separatrix.selection.goals import Aim, Goal
 from separatrix.selection.recipes import Recipe, is_sparse, recipe_for
 from separatrix.selection.sparsity import ceiling_of, choices_by_fold, fit_within, narrowed, with_shares
@@ -54,16 +55,25 @@ def fit(
     """What `separatrix fit` does: a copy of the estimator, with its preparation and any threshold.
 
     `estimator` may be a method's name. `tune` chooses C, and gamma, by cross-validation, as does a list of
-    values for either. The rest are as in `compare`. Notes on the folds and the threshold come as warnings.
+    values for either. The rest are as in `compare`. The command's notes come as warnings.
     """
+    if not isinstance(estimator, str | Classifier):
+        raise ValueError(f"fit takes a method's name or an estimator of separatrix, and not {estimator!r}.")
     estimator = estimator_for(estimator, seed) if isinstance(estimator, str) else clone(estimator)
     C = "auto" if tune and C is None else C
     given = {"C": C, "gamma": gamma, "l1_ratio": l1_ratio, "features": features}
     recipe = recipe_for(estimator, {name: value for name, value in given.items() if value is not None})
     aim = Aim(positive, metric, Goal(threshold, recall, miss_cost))
     table = table_with(X, y, Roles(groups, time, weights, counts))
+    if isinstance(getattr(estimator, "cv", None), int) and (
+        table.times is not None or groups_of(table, table.groups, N_FOLDS, Notes()) is not None
+    ):
+        raise ValueError(
+            f"The folds of {type(estimator).__name__} would ignore these rows' groups, copies or times. "
+            "Give the plain estimator, with tune=True or a list for C."
+        )
     fitted = fit_table(recipe, table, aim, scale, seed)
-    for note in fitted.notes:
+    for note in [*(() if isinstance(X, Table) else table.notes), *fitted.notes]:
         warnings.warn(note, stacklevel=2)
     return narrowed(fitted.model)
 
@@ -74,6 +84,9 @@ def fit_table(recipe: Recipe, table: Table, aim: Aim, scale: bool | None, seed: 
     positive = aim.positive_among(table.classes, table.totals)
     is_balanced, notes = aim.adapt(estimator), Notes()
     choice, ceiling = settle(recipe, table, aim, scale, seed)
+    remarks = [] if choice is None else [*choice.notes, *choice.edges]
+    if aim.metric is not None and choice is None:
+        notes.say("--metric chooses among settings, so it has nothing to do without --C auto")
     if choice is not None and ceiling is not None and ceiling > estimator.C:
         notes.say(f"The search's score is that of C={ceiling:.4g}, which uses too many columns. Lowered C")
     model = replace(Model.fit(estimator, table, scale=scale), positive=positive)
@@ -83,7 +96,7 @@ def fit_table(recipe: Recipe, table: Table, aim: Aim, scale: bool | None, seed: 
     if is_balanced:
         unbalance(model, table)
     model = decided(model, table, aim.goal, N_FOLDS, scale, seed, notes)
-    return Fitted(model, choice, list(notes))
+    return Fitted(model, choice, list(dict.fromkeys([*remarks, *notes])))
 
 
 def settle(

@@ -123,9 +123,7 @@ def _in_time(table: Table, n_folds: int, groups: Array | None, notes: Notes) -> 
 
 
 def _as_given(table: Table, folds: Any) -> Folds:
-    given = np.unique(np.asarray(folds), return_inverse=True)[1]
-    if given.shape == table.shape[:1] != table.labels.shape:  # Rows were skipped, or repeated by counts.
-        given = given[table.positions]
+    given = np.unique(table.own_rows(np.asarray(folds)), return_inverse=True)[1]
     if given.shape != table.labels.shape:
         raise ValueError(f"folds must be a number, or one fold for each of the {len(table.labels):,} rows.")
     if not given.any():
