@@ -131,3 +131,12 @@ def test_groups_count_for_as_many_rows_as_they_are_worth():
         draws = r.normal(size=(300, 600)) + between * r.normal(size=(300, 12))[:, site]
         errors = [each.std() / np.sqrt(effective_rows(each, site)) for each in draws]
         assert np.mean(abs(draws.mean(axis=1)) > 2.26 * np.array(errors)) < 0.07
+
+
+@pytest.mark.parametrize("options", [{}, {"n_components": 40}])
+def test_calibration_keeps_a_persons_rows_together(options):
+    """The label can't be told for a new person, so no probability should be near 0 or 1."""
+    with pytest.warns(UserWarning, match="patient_id"):
+        model = sx.fit(sx.SVC(10, probability=True, random_state=0, **options), people(50, "patient_id", 300))
+    chances = model.predict_proba(rng(1).normal(size=(200, 5)))[:, 1]
+    assert np.mean(abs(chances - 0.5) > 0.4) < 0.05

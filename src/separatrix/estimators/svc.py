@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
@@ -66,6 +66,14 @@ class KernelSVM(KernelModel, PathClassifier):
                 f"{pairs.MOST_CLASSES:,}. Is it an identifier or a measurement? If not, use LinearSVC."
             )
         return data
+
+    def fit_grouped(self, X: Any, y: Any, groups: Array | None, sample_weight: Any = None) -> Self:
+        """`fit`, with the rows of each group in one of the folds that calibrate the probabilities."""
+        vars(self)["_groups"] = groups
+        try:
+            return self.fit(X, y, sample_weight)
+        finally:
+            del vars(self)["_groups"]
 
     @property
     def fit_status_(self) -> int:

@@ -80,6 +80,8 @@ class Model:
             if self.estimator.get_params().get("firth"):
                 centre, spread = self.units()
                 self.estimator.fit_prepared(prepared, table.y, -centre / spread, table.weights)
+            elif hasattr(type(self.estimator), "fit_grouped"):
+                self.estimator.fit_grouped(prepared, table.y, table.groups, table.weights)
             else:
                 self.estimator.fit(prepared, table.y, table.weights)
         except NotSeparableError as error:

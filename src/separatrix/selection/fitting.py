@@ -89,7 +89,9 @@ def fit_table(recipe: Recipe, table: Table, aim: Aim, scale: bool | None, seed: 
         notes.say("--metric chooses among settings, so it has nothing to do without --C auto")
     if choice is not None and ceiling is not None and ceiling > estimator.C:
         notes.say(f"The search's score is that of C={ceiling:.4g}, which uses too many columns. Lowered C")
-    model = replace(Model.fit(estimator, table, scale=scale), positive=positive)
+    is_calibrated = estimator.get_params().get("probability")
+    groups = groups_of(table, table.groups, N_FOLDS, notes) if is_calibrated else table.groups
+    model = replace(Model.fit(estimator, replace(table, groups=groups), scale=scale), positive=positive)
     if ceiling is not None:
         model = with_shares(model, choices_by_fold(recipe, estimator, ceiling, table, scale, seed))
     model = replace(model, support=support_vectors(model, table))

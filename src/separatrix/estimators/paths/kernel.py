@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from separatrix.estimators.inputs import Training, cache_bytes
 from separatrix.estimators.paths.base import Path
@@ -64,8 +63,7 @@ class KernelPath(Path[Training]):
         rest = trainer.solve_rest(fits, solve, self.monitor)
         convergence, sigmoids = _overall(fits, rest), np.empty((0, 2))
         if model.probability:
-            generator = check_random_state(model.random_state)
-            sigmoids = calibration.calibrate(trainer, fits, generator, self.settings, self.monitor)
+            sigmoids = calibration.calibrate(trainer, fits, model, self.settings, self.monitor)
             if convergence.converged and self.monitor.out_of_time(convergence.n_iter, 0):
                 convergence = report("time limit", convergence.objective, convergence.gap, convergence.n_iter)
         model.convergence_, model.probA_, model.probB_ = convergence, -sigmoids[:, 0], sigmoids[:, 1].copy()
