@@ -224,29 +224,28 @@ def rows_that_vary(X: Rows, w: Array, others: Array) -> int:
     about = np.zeros(len(w)) if sparse.issparse(X) else origin
     level, noise = (origin - about) @ w, least + faint * abs(origin - about) @ abs(w)
 
-    def task(block: Block, span: slice) -> int:
-        return _count_varied(block.rows, span.stop - span.start, w, about, (level, noise, eps, faint))
+    def task(block: Block, _: slice) -> int:
+        block.multiply(w, scores := np.empty(block.shape[0]))
+        return _count_varied(block.rows, scores, w, about, (level, noise, eps, faint))
 
     moved = others - origin
     is_varied = abs(moved @ w) > least + (eps * abs(others) + faint * abs(moved)) @ abs(w)
-    return int(Design.of(X).sum_blocks(task) + is_varied.sum())
+    return int(Design.of(X).about(about).sum_blocks(task) + is_varied.sum())
 
 
 @fast_jit
-def _count_varied(rows: Any, n: int, w: Array, about: Array, bounds: Any) -> int:
+def _count_varied(rows: Any, scores: Array, w: Array, about: Array, bounds: Any) -> int:
+    """The rows are X - about, and the scores are theirs."""
     level, least, eps, faint = bounds
     count = 0
-    for i in range(n):
-        distance, noise = -level, least
-        start, stop = row_span(rows, i)
-        for place in range(start, stop):
-            column, value = row_entry(rows, i, place)
-            distance += (value - about[column]) * w[column]
-        if abs(distance) > least:
+    for i in range(len(scores)):
+        distance, noise = abs(scores[i] - level), least
+        if distance > least:
+            start, stop = row_span(rows, i)
             for place in range(start, stop):
                 column, value = row_entry(rows, i, place)
-                noise += (eps * abs(value) + faint * abs(value - about[column])) * abs(w[column])
-            count += abs(distance) > noise
+                noise += (eps * abs(value + about[column]) + faint * abs(value)) * abs(w[column])
+            count += distance > noise
     return count
 
 

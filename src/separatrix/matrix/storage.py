@@ -41,7 +41,7 @@ def first_non_finite(X: Rows) -> tuple[int, int] | None:
         with np.errstate(all="ignore"):
             return bool(np.isfinite(np.dot(flat[span], flat[span])))
 
-    if all(threads.run(seems_finite, threads.spans(flat.size, 1 << 20))):
+    if all(threads.run(seems_finite, threads.spans(flat.size, 1 << 19))):
         return None
     is_finite = np.isfinite(values)
     if is_finite.all():  # It was the squares that overflowed.

@@ -26,7 +26,7 @@ _FIELDS = (
 )
 _STATE = np.dtype([(name, np.float64) for name in _FIELDS])
 _DAMPING = 10  # Nesterov's is 3, which needs restarts.
-_OVER_RELAXATION = 1.15  # Of each step, until momentum takes its place.
+_OVER_RELAXATION = 1.1  # Of each step, until momentum takes its place.
 
 
 class Memory(NamedTuple):
