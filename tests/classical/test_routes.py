@@ -9,7 +9,7 @@ from separatrix import LeastSquaresClassifier, LinearDiscriminantAnalysis, Perce
 from separatrix.estimators import fisher
 from separatrix.matrix import products
 from separatrix.matrix.sparse import SparseBlock
-from separatrix.solvers import costs
+from separatrix.solvers import costs, elimination
 from separatrix.solvers.closed_form import least_squares
 from separatrix.solvers.corrective import epoch_loop, perceptron, widrow_hoff
 
@@ -113,3 +113,20 @@ def test_the_nearest_point_proves_a_slight_overlap(calls_of):
     (X, scores), calls = table(1000, 30, noise=0.6), calls_of(perceptron, "nearest_point")
     assert Perceptron().fit(X, scores > 0).convergence_.status == "not separated"
     assert calls
+
+
+@pytest.mark.parametrize("n", [100, 8191, 8195, 70_001])
+def test_an_epoch_visits_each_row_once_and_parts_neighbours(n):
+    epoch_loop._arrange(order := np.empty(n, np.uint32), n, 0, 0)
+    assert_allclose(np.sort(order), np.arange(n))
+    assert np.mean(np.diff(order.astype(int)) == 1) < 0.05
+    assert abs(order[: n // 2].mean() / n - 0.5) < 0.1
+
+
+@pytest.mark.parametrize("differing", [slice(None), slice(1, 2)])
+def test_a_sample_of_sparse_rows_does_not_hide_nearly_equal_columns(differing):
+    X = table(9000, 3)[0]
+    assert elimination.without_scatter(sparse.csr_array(X), np.ones(9000)) is None
+    X[:, 1] = X[:, 0]
+    X[differing, 1] += 1e-7 * X[differing, 2] ** 2
+    assert elimination.without_scatter(sparse.csr_array(X), np.ones(9000)).is_mixed.any()
