@@ -197,8 +197,8 @@ def shares(length: int, work_each: float) -> list[slice]:
     """
     least, most = int(_LEAST_WORK / max(work_each, 1)) + 1, int(_MOST_WORK / max(work_each, 1)) + 1
     n_threads, cuts = available(), [0]
-    while cuts[-1] < length:  # Each thread's next slice is its part of about two thirds of what is left.
-        size = min(max((length - cuts[-1]) // (n_threads + n_threads // 2), least), most)
+    while cuts[-1] < length:  # Each thread's next slice is its part of six sevenths of what is left.
+        size = min(max((length - cuts[-1]) * 6 // (7 * n_threads - (n_threads == 1)), least), most)
         cuts += range(cuts[-1] + size, min(cuts[-1] + n_threads * size, length + size - 1) + 1, size)
     return list(map(slice, cuts, [*cuts[1:-1], length])) if length else []
 
