@@ -5,7 +5,7 @@ from scipy import sparse
 
 from separatrix.matrix import threads
 from separatrix.matrix.blocks import take_rows
-from separatrix.matrix.compiled.jit import frozen, jit
+from separatrix.matrix.compiled.jit import borrowing, frozen, jit
 from separatrix.matrix.types import Array, Rows
 
 
@@ -17,11 +17,13 @@ def representatives(X: Rows, labels: Array | None = None) -> Array:
         keys = _sparse_keys(X.indptr.astype(np.int64), frozen(columns), frozen(values))
     else:
         mixer = np.sin(1.0 + np.arange(d))
-        pieces = threads.spans(n, 2 * threads.WORTH_A_THREAD // d)
+        pieces = threads.spans(n, threads.WORTH_A_THREAD // d)
         keys = np.concatenate(threads.run(lambda span: np.einsum("ij,j->i", X[span], mixer), pieces))
     if labels is not None:
         keys += labels * (np.abs(keys).max() / np.e + 1)
-    found = _first_with_each((keys + np.zeros(1)).view(np.uint64))  # In float64, with no negative zero.
+    keys = (keys + np.zeros(1)).view(np.uint64)  # In float64, with no negative zero.
+    n_bits, found = n.bit_length() + 1, np.empty(n, np.intp)
+    _first_with_each(keys, np.full(1 << n_bits, -1, np.int32 if n < 2**31 else np.int64), n_bits, found)
     copies = np.flatnonzero(found != np.arange(n))
 
     def confirm(span: slice) -> None:
@@ -48,10 +50,9 @@ def _sparse_keys(indptr: Array, indices: Array, data: Array) -> Array:
 
 
 @jit
-def _first_with_each(keys: Array) -> Array:
+@borrowing
+def _first_with_each(keys: Array, table: Array, n_bits: int, found: Array) -> None:
     """The first place of each key, from a hash table with linear probing."""
-    n_bits = int(np.log2(len(keys) + 1)) + 2
-    table, found = np.full(1 << n_bits, -1, np.intp), np.empty(len(keys), np.intp)
     for place, key in enumerate(keys):
         slot = np.intp(
             (key ^ (key >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - n_bits)
@@ -59,4 +60,3 @@ def _first_with_each(keys: Array) -> Array:
         while table[slot] >= 0 and keys[table[slot]] != key:
             slot = (slot + 1) & (len(table) - 1)
         found[place] = table[slot] = place if table[slot] < 0 else table[slot]
-    return found

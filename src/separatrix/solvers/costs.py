@@ -127,7 +127,7 @@ class SmoPolicy(NamedTuple):
     shrink_below: float = 0.5  # The share of active rows at which they become a problem of their own.
     reach: float = 0.5  # These are shares of the present violation: how near to violating is active,
     set_aim: float = 0.2  # how far a working set is solved,
-    shrunk_aim: float = 0.0  # and how far a shrunk problem is, before all rows are checked.
+    shrunk_aim: float = 0.0  # and how far a problem shrunk twice is, before its parent's rows are checked.
 
 
 def smo_policy(gram: Gram, n_rows: int) -> SmoPolicy:
@@ -135,7 +135,11 @@ def smo_policy(gram: Gram, n_rows: int) -> SmoPolicy:
         return SmoPolicy(768, set_aim=0.05, shrunk_aim=0.1, growth=5)
     if gram.is_costly:  # Rows come from a cache, which shrinking has to copy and samples would swell.
         return SmoPolicy(768, sample_above=math.inf, shrink_below=0.2, reach=0.7, set_aim=0.1)
-    return SmoPolicy(1280, set_aim=0.13, shrunk_aim=0.1, growth=7) if n_rows > 4000 else SmoPolicy(768)
+    if n_rows <= 4000:
+        return SmoPolicy(768)
+    return SmoPolicy(
+        1792, growth=7, sample_above=1, shrink_below=0.42, reach=0.4, set_aim=0.16, shrunk_aim=0.1
+    )
 
 
 STARTING_ERROR = 8.0  # In margins: how far off a low-rank start's scores may be under the full kernel.

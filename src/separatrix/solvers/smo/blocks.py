@@ -123,7 +123,9 @@ class Decomposition:
             else:
                 whole, (active, n_violators) = None, active_set(v, found, policy.reach * found.violation)
                 if self._shrinking and len(active) < policy.shrink_below * n:
-                    part, aim = v.take(active), policy.shrunk_aim * found.violation
+                    # The first rows to be set aside are far from violating, and dear to check twice.
+                    is_first = n == self._n_rows
+                    part, aim = v.take(active), 0.0 if is_first else policy.shrunk_aim * found.violation
                     status = self._solve_level(columns.narrowed(active), part, aim)
                     # If the part is content and the whole is not, shrinking again would change nothing.
                     self._shrinking &= _assign(columns, v, active, part.beta)
