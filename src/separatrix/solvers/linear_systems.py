@@ -30,8 +30,8 @@ _POTRF = {"d": _routine(_lapack("dpotrf")), "f": _routine(_lapack("spotrf"))}
 def inverse(H: Array, added: Array | float = 0.0, dtype: Any = np.float64) -> Operator:
     """g -> (H + diag(added))^-1 g."""
     (factor,), _ = factorised(H[None], added, dtype)
-    (potrs,) = lapack.get_lapack_funcs(["potrs"], [factor])
-    return lambda g: potrs(factor.T, g, lower=True)[0].astype(np.float64, copy=False)
+    solve = partial(*lapack.get_lapack_funcs(["trtrs"], [factor]), factor.T, lower=True)
+    return lambda g: solve(solve(g)[0], trans=1)[0].astype(np.float64)  # On a vector, potrs is far slower.
 
 
 def factorised(stack: Array, added: Array | float, dtype: Any = np.float64) -> tuple[Array, float]:

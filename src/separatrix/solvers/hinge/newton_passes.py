@@ -57,9 +57,10 @@ class Threaded:
         """Shrink the rows that moves like the latest would not bring to the margin."""
         self.unshrink(iterate)
         rows, last, self._last_slacks = iterate.rows, self._last_slacks, iterate.rows.slacks.copy()
-        move = 0.5 if last is None else np.sqrt(np.mean((rows.slacks - last) ** 2))
+        near = np.flatnonzero(abs(rows.slacks) < 1)  # The others move further, as the plane grows longer.
+        move = 0.5 if last is None or not len(near) else np.sqrt(np.mean((rows.slacks - last)[near] ** 2))
         active = np.flatnonzero(rows.slacks + rows.shifts > -max(0.3, 2 * move))
-        if len(active) < len(rows.slacks) / 2:
+        if len(active) < 0.7 * len(rows.slacks):
             self.active = active
             rows.rates.fill(0)
         self.next_review = iterate.schedules[0]["all_steps"] + (4 if move > 0.1 else 16)
