@@ -17,7 +17,6 @@ from typing import NamedTuple
 import numpy as np
 
 from separatrix.matrix import column_loops, threads
-from separatrix.matrix.clipped_planes import restored_planes
 from separatrix.matrix.clipping import Clipping, clippings
 from separatrix.matrix.column_loops import Columns
 from separatrix.matrix.column_store import ColumnStore
@@ -266,7 +265,7 @@ class Solver:
         if self._clipping is not None:  # Whatever the way back changes is added to the gap.
             coef, intercept = weights.planes(origin, k)
             intercept = self._true.from_raw(coef.T, intercept)[1]
-            coef = restored_planes(self._clipping, coef, self._loss.labels)
+            coef = self._clipping.restored_planes(coef, self._loss.labels)
             scores = np.ascontiguousarray((self._true.multiply(coef.T) + intercept).T)
             loss = evaluate(self._loss, scores).value
             objective = loss + task.penalty.l1 * abs(coef).sum() + task.penalty.l2 * (coef**2).sum() / 2
