@@ -175,3 +175,18 @@ def test_fit_passes_on_what_the_search_found_and_takes_no_search_that_parts_grou
     assert len([each for each in caught if each.category is UserWarning]) == 2
     with pytest.raises(ValueError, match="tune=True"):
         sx.fit(sx.LogisticRegressionCV(), X, y, groups=np.arange(200) // 4)
+
+
+@pytest.mark.parametrize("as_table", [False, True])
+def test_a_counted_test_set_keeps_its_labels_and_counts_where_it_lacks_a_class(as_table):
+    y = np.arange(90) % 3
+    rows = frame(rng(0).normal(size=(90, 2)) + 9 * y[:, None], n=2, y=y)
+    test = table_with(rows[y > 0], None, Roles(counts="n")) if as_table else rows[y > 0]
+    outcome = sx.compare(rows, test=test, counts="n", methods="fisher").methods["fisher"]
+    assert_array_equal(outcome.confusion_cv, np.diag([0, 60, 60]))
+
+
+def test_a_test_sets_error_allows_for_its_groups():
+    rows = people(60, "patient_id")
+    outcome = sx.compare(rows[:300], test=rows[300:], methods="fisher").methods["fisher"]
+    assert outcome.score_error > 2 * np.sqrt(outcome.accuracy * (1 - outcome.accuracy) / 300)

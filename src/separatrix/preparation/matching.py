@@ -8,6 +8,7 @@ import polars as pl
 
 from separatrix.matrix.types import Array, Rows
 from separatrix.preparation.columns import Column, is_readable, read_as, report_unseen, settled
+from separatrix.preparation.identifiers import group_codes
 from separatrix.preparation.levels import positions, spellings
 from separatrix.preparation.notes import Notes, counted, listed, quoted
 from separatrix.preparation.numbers import decimal_mark
@@ -178,7 +179,9 @@ def held_out_table(data: Any, schema: Schema, classes: Array) -> Table:
         return X
     sheet = X.sheet if isinstance(X, Table) else sheet_of(X) if hasattr(X, "columns") else None
     if sheet is not None and (y is None or isinstance(y, str)):
-        return matched(sheet, schema, classes, Choices(y), Notes())
+        table = matched(sheet, schema, classes, Choices(y), Notes())
+        own = X.take(table.positions) if isinstance(X, Table) else table
+        return replace(table, roles=own.roles, groups=own.groups, counts=own.counts, weights=own.weights)
     table = as_table(X if sheet is None else np.empty((len(sheet.rows), 0)), y)
     if sheet is not None:
         X = Matcher(schema, Choices(), notes := Notes()).values(sheet)
@@ -206,7 +209,7 @@ def matched(sheet: Sheet, schema: Schema, classes: Array, choices: Choices, note
 
 
 def beside(test: Table, train: Table) -> Table:
-    """The test rows, weighed by the columns that weigh the training rows, and with a note of any overlap."""
+    """The test rows, weighed and grouped by the same columns as the training rows, with a note of any overlap."""
     own = {} if test.sheet is None else matches(train.roles.values(), test.sheet.cells.columns)
     notes, sizes = Notes(), {}
     for role in train.roles.keys() & {"weights", "counts"} - test.roles.keys():
@@ -220,4 +223,7 @@ def beside(test: Table, train: Table) -> Table:
             n_shared = int(test.sheet.cells[other].cast(str).is_in(known).sum())
             after = f"with a value of {quoted(name)} that training rows have, so scores may be too high"
             notes.count("Found", n_shared, "row", after)
-    return with_roles(replace(test, notes=(*test.notes, *notes)), Roles(**sizes))
+            if test.groups is None:  # A row that has no value is a group by itself.
+                codes = group_codes(test.sheet.cells[other], test.schema.missing, test.schema.exact)
+                test = replace(test, groups=np.where(codes < 0, len(codes) + np.arange(len(codes)), codes))
+    return with_roles(replace(test, notes=(*test.notes, *notes)), Roles(**sizes), is_test=True)

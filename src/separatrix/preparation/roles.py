@@ -58,10 +58,11 @@ def _by_name(given: Any, X: Any) -> Any:
     return str(name) if is_own else given
 
 
-def with_roles(table: Table, roles: Roles, dates: str | None = None) -> Table:
+def with_roles(table: Table, roles: Roles, dates: str | None = None, is_test: bool = False) -> Table:
     """The table with its groups, times and weights. `dates` is the order of day, month and year, if known.
 
     A counted row becomes that many rows, so that folds and preparation see what they would in a full table.
+    A class that is left with no rows is dropped, except from a test set, whose classes are its model's.
     """
     names: dict[str, str] = {}
     values: dict[str, Array] = {}
@@ -87,7 +88,12 @@ def with_roles(table: Table, roles: Roles, dates: str | None = None) -> Table:
         table = replace(table, groups=groups, identifiers={names["group"]: groups} | table.identifiers)
     table = replace(table, times=values.get("time", table.times))
     sizes: dict[str, Array] = {role: values[role] for role in ("weights", "counts") if role in values}
-    return _weighed(table, sizes) if sizes else table
+    if not sizes:
+        return table
+    table = _weighed(table, sizes)
+    if not is_test and len((table := table.without_empty_classes()).classes) < 2:
+        raise ValueError(f"The rows whose {' and '.join(sizes)} are above 0 hold only one class.")
+    return table
 
 
 def _column(table: Table, given: str | int, role: str) -> str:
@@ -173,14 +179,14 @@ def _weighed(table: Table, sizes: dict[str, Array]) -> Table:
         where = f"with 0 or nothing in {quoted(table.roles[role])}"
         notes.count("Skipped", (~(values > 0)).sum(), "row", where, skipped)
         is_kept &= values > 0
-    if len(np.unique(table.labels[is_kept])) < 2:
-        raise ValueError(f"The rows whose {' and '.join(sizes)} are above 0 hold under two classes.")
+    if not is_kept.any():
+        raise ValueError(f"No row has {' and '.join(sizes)} above 0.")
     rows, counts = np.flatnonzero(is_kept), None
     if "counts" in sizes:
         total = sizes["counts"][rows].sum()
         notes.say(f"Took {counted(len(rows), 'row')} as {total:,.0f}, by {quoted(table.roles['counts'])}")
         rows, counts = _copies(rows, sizes["counts"][rows], max(1, total / MOST_COPIES))
-    table = table.take(rows, with_sheet=True).without_empty_classes()
+    table = table.take(rows, with_sheet=True)
     counts = table.counts if counts is None else counts
     weights = sizes["weights"][rows] if "weights" in sizes else table.weights
     if weights is not None:
