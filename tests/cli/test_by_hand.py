@@ -109,3 +109,8 @@ def test_summary_writes_its_tables(run, iris, method):
         expected = sx.load("m").summary()
         assert found.odds_ratio_high.to_numpy() == pytest.approx(expected.odds_ratio_upper[0])
         assert found.standard_error.to_numpy() == pytest.approx(expected.std_error[0])
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_perceptron_is_not_said_to_have_a_penalty(run):
+    assert "Method: perceptron\n" in run("fit iris.csv --method perceptron --set max_iter=2 -o m").stdout

@@ -140,3 +140,10 @@ def test_calibration_keeps_a_persons_rows_together(options):
         model = sx.fit(sx.SVC(10, probability=True, random_state=0, **options), people(50, "patient_id", 300))
     chances = model.predict_proba(rng(1).normal(size=(200, 5)))[:, 1]
     assert np.mean(abs(chances - 0.5) > 0.4) < 0.05
+
+
+def test_a_search_calibrates_its_best_model_by_its_groups():
+    rows = people(50, "who", 300)
+    search = sx.SVCCV([10], ["scale"], cv=2, probability=True, random_state=0)
+    search.fit(rows.iloc[:, :5].to_numpy(), rows["y"], groups=list(rows["who"]))
+    assert np.mean(abs(search.predict_proba(rng(1).normal(size=(200, 5)))[:, 1] - 0.5) > 0.4) < 0.05

@@ -38,6 +38,12 @@ def test_times_keep_their_order_however_they_are_written(form):
     assert len(set(table.times)) == len(set(texts))
 
 
+def test_a_date_in_digits_with_its_year_last_is_no_number():
+    rows = frame(rng(0).normal(size=(4, 2)), when=[15112021, 3012022, 28022021, 1062023], y=[0, 1] * 2)
+    with pytest.raises(ValueError, match="year first"):
+        table_with(rows, None, Roles(time="when"))
+
+
 def test_time_shows_that_a_drifting_signal_is_worthless():
     """Each week has its own label and its own place, so shuffled folds recognise the week."""
     r, week = rng(0), np.repeat(np.arange(60), 6)

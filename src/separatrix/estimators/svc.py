@@ -67,13 +67,13 @@ class KernelSVM(KernelModel, PathClassifier):
             )
         return data
 
-    def fit_grouped(self, X: Any, y: Any, groups: Array | None, sample_weight: Any = None) -> Self:
+    def fit_grouped(self, X: Any, y: Any, groups: Any, sample_weight: Any = None) -> Self:
         """`fit`, with the rows of each group in one of the folds that calibrate the probabilities."""
-        vars(self)["_groups"] = groups
+        self.__dict__["_groups"] = None if groups is None else np.asarray(groups)
         try:
             return self.fit(X, y, sample_weight)
         finally:
-            del vars(self)["_groups"]
+            del self.__dict__["_groups"]
 
     @property
     def fit_status_(self) -> int:

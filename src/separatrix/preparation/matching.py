@@ -209,7 +209,7 @@ def matched(sheet: Sheet, schema: Schema, classes: Array, choices: Choices, note
 
 
 def beside(test: Table, train: Table) -> Table:
-    """The test rows, weighed and grouped by the same columns as the training rows, with a note of any overlap."""
+    """The test rows, weighed and grouped as the training rows are, with a note of any overlap."""
     own = {} if test.sheet is None else matches(train.roles.values(), test.sheet.cells.columns)
     notes, sizes = Notes(), {}
     for role in train.roles.keys() & {"weights", "counts"} - test.roles.keys():

@@ -21,6 +21,7 @@ _PERIODS = (
     r"^(?<year>\d{4})[^\d.,]{1,2}(?<part>\d{1,3})$",  # 2024Q3 or 2024-W7
     r"^\p{L}?(?<part>\d\d?)\D(?<year>(?:19|20)\d\d)$",  # Q3 2024, or 03.2024, which is no fraction
 )
+_YEAR_LAST = r"^\d{3,4}(19|20)\d\d$"  # 15032024
 
 
 @dataclass(frozen=True)
@@ -139,6 +140,10 @@ def _times_in(table: Table, name: str, dates: str) -> Array:
         if (found := texts.str.contains(pattern)).any() and (found | (texts == "")).all():
             periods = texts.str.extract_groups(pattern).struct.unnest().cast(pl.Float64)
             return (1000 * periods["year"] + periods["part"]).to_numpy()
+    if texts.str.contains(_YEAR_LAST).all() and not texts.str.contains(r"^(19|20)\d{6}$").all():
+        raise ValueError(
+            f"Dates like {quoted(texts[0])} in {quoted(name)} would not sort as numbers. Put the year first."
+        )
     conventions = replace(table.schema.conventions, dates=dates).within(sheet, name)
     for kind in None, "number":
         read = read_column(sheet.cells[name], kind, conventions, sheet.rows, Notes())

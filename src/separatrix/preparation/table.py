@@ -171,7 +171,7 @@ def as_table(X: Any, y: Any = None, **choices: Any) -> Table:
         return _plain_table(X, y)
     sheet = sheet_of(X)
     if y is None or isinstance(y, str):
-        table = interpret(sheet, Choices(**{"target": y} | choices), Notes())
+        table = interpret(sheet, Choices(choices.pop("target", y), **choices), Notes())
         is_boolean = sheet.cells[table.schema.target].dtype == pl.Boolean
         return replace(table, classes=np.array([False, True])) if is_boolean else table
     table = _plain_table(np.empty((len(sheet.rows), 0)), y)

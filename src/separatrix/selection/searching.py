@@ -76,7 +76,7 @@ class Searching(Classifier):
         """Add what the class has besides `cv_results_`."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Score every setting on every fold, then fit the best. `groups` go to the splitter."""
+        """Score every setting on every fold, then fit the best. `groups` hold in all folds."""
         refuse_dask(X, type(self).__name__)
         self.check_parameters()
         for model in (models := self._models()):
@@ -99,7 +99,9 @@ class Searching(Classifier):
                 search.estimator_with(setting).check_parameters()
             results = search.checked(trials := search.run(splits))
         index = int(results["rank_test_score"].argmin())
-        self._keep(model.set_params(**results["params"][index]).fit(X, y, weights))
+        model.set_params(**results["params"][index])
+        is_grouped = groups is not None and model.get_params().get("probability")
+        self._keep(model.fit_grouped(X, y, groups, weights) if is_grouped else model.fit(X, y, weights))
         if len(search.settings) > 1:
             withhold(model, SEARCHED)
         self.best_index_, self.best_params_, self.n_splits_ = index, results["params"][index], len(splits)
