@@ -184,19 +184,27 @@ def _dot_each(rows: Any, first: int, w: Array, out: Array) -> None:
         out[k] = row_dot(rows, first + k, w)
 
 
+@register_jitable(**CONTRACTED)
+def _four_lines(rows: DenseRows, i: int, j: int, length: int, w: Array, sums: Any) -> Any:
+    """The sums, plus w times four rows from i on, in the line of columns from j."""
+    X, d, (a, b, c, e) = rows.X, len(w), sums
+    for line in range(4):  # The processor doesn't see the pattern in four rows side by side.
+        prefetch(X, (i + 4) * d + 4 * j + line * LINE + 2 * _AHEAD)
+    at, m, v = i * d + j, load_line(rows.centre, j, length), load_line(w, j, length)
+    a, b = a + (load_line(X, at, length) - m) * v, b + (load_line(X, at + d, length) - m) * v
+    c, e = c + (load_line(X, at + 2 * d, length) - m) * v, e + (load_line(X, at + 3 * d, length) - m) * v
+    return a, b, c, e
+
+
 @if_sparse(_dot_each, REORDERED)
 def rows_dot(rows: Any, first: int, w: Array, out: Array) -> None:
     """`row_dot` for each entry of `out`, on consecutive rows. Dense ones go four at a time."""
-    (X, centre), d, whole = rows, len(w), len(out) // 4 * 4
+    whole, last = len(out) // 4 * 4, max(0, len(w) - 1) // LINE * LINE
     for k in range(0, whole, 4):
-        a = b = c = e = line_of(0.0)
-        for j in range(0, d, LINE):
-            for line in range(4):  # The processor doesn't see the pattern in four rows side by side.
-                prefetch(X, (first + k + 4) * d + 4 * j + line * LINE + 2 * _AHEAD)
-            at, m, v = (first + k) * d + j, load_line(centre, j, d - j), load_line(w, j, d - j)
-            a, b = a + (load_line(X, at, d - j) - m) * v, b + (load_line(X, at + d, d - j) - m) * v
-            c = c + (load_line(X, at + 2 * d, d - j) - m) * v
-            e = e + (load_line(X, at + 3 * d, d - j) - m) * v
+        sums = line_of(0.0), line_of(0.0), line_of(0.0), line_of(0.0)
+        for j in range(0, last, LINE):  # Whole lines need no masks.
+            sums = _four_lines(rows, first + k, j, LINE, w, sums)
+        a, b, c, e = _four_lines(rows, first + k, last, len(w) - last, w, sums)
         out[k], out[k + 1], out[k + 2], out[k + 3] = lane_sum(a), lane_sum(b), lane_sum(c), lane_sum(e)
     _dot_each(rows, first + whole, w, out[whole:])
 
@@ -207,19 +215,25 @@ def _add_each(rows: Any, first: int, steps: Array, w: Array) -> None:
         row_add(rows, first + k, steps[k], w)
 
 
+@register_jitable(**CONTRACTED)
+def _add_line(rows: DenseRows, first: int, j: int, length: int, steps: Array, w: Array) -> None:
+    """For pairs of rows. A line of w stays in registers, where rows would wait on each other's stores."""
+    X, d, m = rows.X, len(w), load_line(rows.centre, j, length)
+    a, b = load_line(w, j, length), line_of(0.0)
+    for k in range(0, len(steps) - 1, 2):
+        at = (first + k) * d + j
+        a = a + line_of(steps[np.uint64(k)]) * (load_line(X, at, length) - m)
+        b = b + line_of(steps[np.uint64(k + 1)]) * (load_line(X, at + d, length) - m)
+    store_line(w, j, length, a + b)
+
+
 @if_sparse(_add_each, CONTRACTED)
 def rows_add(rows: Any, first: int, steps: Array, w: Array) -> None:
     """`row_add` for each of the steps, on consecutive rows. Dense ones should be in the cache."""
-    (X, centre), d, whole = rows, len(w), len(steps) // 2 * 2
-    for j in range(
-        0, d, LINE
-    ):  # A line of w stays in registers, where rows would wait on each other's stores.
-        m, a, b = load_line(centre, j, d - j), load_line(w, j, d - j), line_of(0.0)
-        for k in range(0, whole, 2):
-            at = (first + k) * d + j
-            a = a + line_of(steps[np.uint64(k)]) * (load_line(X, at, d - j) - m)
-            b = b + line_of(steps[np.uint64(k + 1)]) * (load_line(X, at + d, d - j) - m)
-        store_line(w, j, d - j, a + b)
+    whole, last = len(steps) // 2 * 2, max(0, len(w) - 1) // LINE * LINE
+    for j in range(0, last, LINE):
+        _add_line(rows, first, j, LINE, steps, w)
+    _add_line(rows, first, last, len(w) - last, steps, w)
     _add_each(rows, first + whole, steps[whole:], w)
 
 
