@@ -1,10 +1,13 @@
 """The cache of compiled loops is never stale, never trusted when damaged, and never needed."""
 
 import ctypes
+import gc
 import runpy
 import signal
 from pathlib import Path
 
+import numba
+import numpy as np
 import pytest
 from numba.core import config, event
 
@@ -84,3 +87,18 @@ def test_ctrl_c_inside_a_callback_of_the_compiler_is_raised(loop):
         add(1)
     assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
     assert add(1) == 2
+
+
+@jit.jit
+@jit.borrowing
+def _entry(values, place):
+    return values[place]
+
+
+def test_a_helper_is_compiled_once_for_all_constants_and_can_still_be_called_itself():
+    values = np.array([1.0, 2.0, 4.0])
+    ends = numba.njit(lambda values: _entry(values, 0) + _entry(values, 2))
+    assert ends(values) == 5
+    assert (len(_entry.signatures), len(_entry._twin.signatures)) == (0, 1)
+    assert _entry(values, 1) == 2
+    assert gc.isenabled()

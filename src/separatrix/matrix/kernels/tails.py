@@ -13,6 +13,7 @@ from separatrix.matrix.compiled.jit import borrowing, jit
 from separatrix.matrix.compiled.simd import lanes, load, load_one, splat, store
 from separatrix.matrix.types import Array
 
+_lowest_bit: Any = trailing_zeros
 _LONG_TAIL = 1e3  # Of a bias, in t's units. Past it, sparse products cancel too many digits of a distance.
 
 
@@ -96,7 +97,7 @@ def invert(tail: Compressed, rows: Array, out: Compressed) -> None:
 @jit
 @borrowing
 def open_panel(meeting: Meeting, panel: int) -> int:
-    """Fill in the columns that the panel uses, and count them.
+    """Fill in the columns that the panel shares with any source, and count them.
 
     They are taken in order, so that a value doesn't depend, even in its last bit, on the panel's other rows.
     """
@@ -105,17 +106,20 @@ def open_panel(meeting: Meeting, panel: int) -> int:
     own = rows[panel * width : (panel + 1) * width]
     for row in own:
         for column in indices[indptr[row] : indptr[row + 1]]:
-            marks[np.uintp(column >> 6)] |= one << np.uint64(column & 63)
+            is_shared = starts[np.uintp(column)] < starts[np.uintp(column + 1)]
+            marks[np.uintp(column >> 6)] |= np.uint64(is_shared) << np.uint64(column & 63)
     for word in range(len(marks)):
         bits, marks[word] = marks[word], 0
         while bits:
-            column, bits = np.intp(trailing_zeros(bits)) + 64 * word, bits & (bits - one)
+            column, bits = np.intp(_lowest_bit(bits)) + 64 * word, bits & (bits - one)
             numbers[column], lists[count, 0], lists[count, 1] = count, starts[column], starts[column + 1]
             store(vectors, count * width, splat(vectors, 0.0))
             count += 1
     for lane, row in enumerate(own):
         for entry in range(indptr[row], indptr[row + 1]):
-            vectors[np.uintp(numbers[np.uintp(indices[entry])]), lane] += data[entry]
+            column = indices[entry]
+            if starts[np.uintp(column)] < starts[np.uintp(column + 1)]:
+                vectors[np.uintp(numbers[np.uintp(column)]), lane] += data[entry]
     return count
 
 
