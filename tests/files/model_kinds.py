@@ -15,8 +15,8 @@ from scipy import sparse
 
 import separatrix as sx
 from separatrix.estimators.methods import METHODS, estimator_for
+from separatrix.preparation.interpretation import as_table
 from separatrix.preparation.model import Model
-from separatrix.preparation.table import as_table
 
 FOLDER = Path(__file__).with_name("models")
 

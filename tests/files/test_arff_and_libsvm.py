@@ -101,3 +101,10 @@ def test_a_fault_in_libsvm_is_named(line, message, written, small_blocks):
 def test_a_table_with_times_is_not_taken_for_libsvm(written):
     table = read_table(written("".join(f"{i % 2} {10 + i % 3}:30 {'ab'[i % 2]}\n" for i in range(30))))
     assert table.X[:3, 1].tolist() == [10.5, 11.5, 12.5]
+
+
+@pytest.mark.parametrize("kind", ["text", "date"])
+def test_a_libsvm_file_has_no_text_or_dates(tmp_path, kind):
+    (path := tmp_path / "rows.txt").write_text("1 1:2 2:3\n-1 1:1 2:5\n")
+    with pytest.raises(ValueError, match="holds only numbers"):
+        read_table(path, **{kind: [2]})

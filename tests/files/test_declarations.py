@@ -7,7 +7,7 @@ import xlsxwriter
 from numpy.testing import assert_allclose, assert_array_equal
 
 from separatrix import read_table
-from separatrix.preparation.table import as_table
+from separatrix.preparation.interpretation import as_table
 
 
 def arff(kind, cells):

@@ -14,8 +14,8 @@ from separatrix import fit, read_table
 from separatrix.estimators.methods import estimator_for
 from separatrix.files.export import libsvm
 from separatrix.files.export import onnx as to_onnx
+from separatrix.preparation.interpretation import as_table
 from separatrix.preparation.model import Model
-from separatrix.preparation.table import as_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 
 import separatrix as sx
 from separatrix.files.export import libsvm, onnx
+from separatrix.preparation.interpretation import as_table
 from separatrix.preparation.model import Model
-from separatrix.preparation.table import as_table
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from separatrix import LinearDiscriminantAnalysis, read_table
 from separatrix.preparation.columns import Column
 from separatrix.preparation.identifiers import groups_by_amount
+from separatrix.preparation.interpretation import as_table
 from separatrix.preparation.model import Model
-from separatrix.preparation.table import as_table
 
 rng = np.random.default_rng
 

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from separatrix import read_table
-from separatrix.preparation.table import as_table
+from separatrix.preparation.interpretation import as_table
 
 nan = np.nan
 rng = np.random.default_rng

@@ -8,8 +8,8 @@ from sklearn.preprocessing import StandardScaler
 
 from separatrix import LeastSquaresClassifier
 from separatrix.preparation.encoding import Preparation
+from separatrix.preparation.interpretation import as_table
 from separatrix.preparation.model import Model
-from separatrix.preparation.table import as_table
 
 
 @pytest.fixture

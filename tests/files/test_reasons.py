@@ -7,8 +7,8 @@ from files.tickets import tickets
 from numpy.testing import assert_allclose, assert_array_equal
 
 import separatrix as sx
+from separatrix.preparation.interpretation import as_table
 from separatrix.preparation.model import Model
-from separatrix.preparation.table import as_table
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 import separatrix as sx
 from separatrix.preparation import words
+from separatrix.preparation.interpretation import as_table
 from separatrix.preparation.model import Model
-from separatrix.preparation.table import as_table
 
 
 @pytest.mark.parametrize(("long", "min_df"), [(5, 2), (6, 1)])

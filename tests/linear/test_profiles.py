@@ -10,8 +10,8 @@ from scipy.stats import chi2
 
 import separatrix as sx
 from separatrix.diagnostics import profiles
+from separatrix.preparation.interpretation import as_table
 from separatrix.preparation.model import Model
-from separatrix.preparation.table import as_table
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -17,8 +17,8 @@ from sklearn.metrics import confusion_matrix, roc_auc_score
 import separatrix
 from separatrix import SVC, SVCCV, LinearDiscriminantAnalysis, LinearSVC, LogisticRegression, plots
 from separatrix.plots import canvas
+from separatrix.preparation.interpretation import as_table
 from separatrix.preparation.model import Model
-from separatrix.preparation.table import as_table
 
 
 def keys(ax):

@@ -9,8 +9,8 @@ from sklearn.metrics import average_precision_score, precision_score, recall_sco
 from separatrix import SVC, LinearDiscriminantAnalysis, LinearSVC, LogisticRegression, compare, plots
 from separatrix.models.threshold import Threshold
 from separatrix.plots.naming import breadth, shortened
+from separatrix.preparation.interpretation import as_table
 from separatrix.preparation.model import Model
-from separatrix.preparation.table import as_table
 
 
 def drawn(ax, gid):

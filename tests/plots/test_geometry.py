@@ -8,8 +8,8 @@ from scipy import sparse
 from separatrix import SVC, SVCCV, LinearDiscriminantAnalysis, LinearSVC, LogisticRegression, NuSVC, plots
 from separatrix.diagnostics.kkt import KINDS
 from separatrix.plots import views
+from separatrix.preparation.interpretation import as_table
 from separatrix.preparation.model import Model
-from separatrix.preparation.table import as_table
 
 
 def drawn(ax, *gids):

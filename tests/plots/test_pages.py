@@ -13,8 +13,8 @@ from scipy import sparse
 from separatrix import SVC, Perceptron, compare, read_table
 from separatrix.plots.report import write_report
 from separatrix.plots.stepping import write_trace
+from separatrix.preparation.interpretation import as_table
 from separatrix.preparation.roles import Roles, table_with
-from separatrix.preparation.table import as_table
 
 ODD = "<b>$x$</b>", "_</script><!--&amp;$\\frac$"
 

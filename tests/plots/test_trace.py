@@ -17,7 +17,7 @@ from separatrix.cli.trace import trace
 from separatrix.estimators.methods import estimator_for
 from separatrix.plots import frames, stepping
 from separatrix.plots.stepping import write_trace
-from separatrix.preparation.table import as_table
+from separatrix.preparation.interpretation import as_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 import separatrix as sx
 from separatrix.preparation.copies import unexplained_copies
-from separatrix.preparation.table import as_table
+from separatrix.preparation.interpretation import as_table
 from separatrix.selection.folds import assigned, folds_for
 from separatrix.selection.significance import effective_rows
 
@@ -147,3 +147,10 @@ def test_a_search_calibrates_its_best_model_by_its_groups():
     search = sx.SVCCV([10], ["scale"], cv=2, probability=True, random_state=0)
     search.fit(rows.iloc[:, :5].to_numpy(), rows["y"], groups=list(rows["who"]))
     assert np.mean(abs(search.predict_proba(rng(1).normal(size=(200, 5)))[:, 1] - 0.5) > 0.4) < 0.05
+
+
+def test_a_search_calibrates_by_its_groups_within_each_fold():
+    rows = people(50, "who", 300)
+    search = sx.SVCCV([10], ["scale"], cv=2, probability=True, random_state=0, scoring="neg_log_loss")
+    search.fit(rows.iloc[:, :5].to_numpy(), rows["y"], groups=list(rows["who"]))
+    assert -search.best_score_ < 0.9  # A coin scores 0.69.

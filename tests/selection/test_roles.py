@@ -196,3 +196,22 @@ def test_a_test_sets_error_allows_for_its_groups():
     rows = people(60, "patient_id")
     outcome = sx.compare(rows[:300], test=rows[300:], methods="fisher").methods["fisher"]
     assert outcome.score_error > 2 * np.sqrt(outcome.accuracy * (1 - outcome.accuracy) / 300)
+
+
+def test_times_that_may_be_months_or_fractions_are_refused():
+    def times(*spelt):
+        rows = pd.DataFrame({"x": [3.5, 1.2, 2.8, 0.1], "when": spelt, "y": list("abab")})
+        return table_with(rows, None, Roles(time="when")).times
+
+    with pytest.raises(ValueError, match="may be months, weeks or fractions"):
+        times("2021.8", "2021.9", "2021.10", "2021.11")
+    assert (np.diff(times("2021.08", "2021.09", "2021.1", "2021.11")) > 0).all()
+    assert (np.diff(times("2021.0", "2021.25", "2021.5", "2021.75")) > 0).all()
+
+
+@pytest.mark.filterwarnings("error")
+def test_importances_match_the_columns_of_an_estimator_by_name():
+    X = pd.DataFrame(rng(0).normal(size=(200, 2)), columns=["signal", "noise"])
+    model = sx.LinearDiscriminantAnalysis().fit(X, y := X["signal"] > 0)
+    assert sx.importances(model, X[["noise", "signal"]], y).names[0] == "signal"
+    assert list(model.feature_names_in_) == ["signal", "noise"]

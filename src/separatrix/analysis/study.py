@@ -12,11 +12,12 @@ from separatrix.matrix.types import Array
 from separatrix.preparation.columns import IDENTIFIER_NAME
 from separatrix.preparation.copies import unexplained_copies
 from separatrix.preparation.identifiers import group_codes, groups_in
+from separatrix.preparation.interpretation import interpret, target_of
 from separatrix.preparation.levels import key
 from separatrix.preparation.notes import Notes, counted, listed, quoted
 from separatrix.preparation.roles import position_of, sizes_in
 from separatrix.preparation.sheet import Sheet, find_column
-from separatrix.preparation.table import Choices, Table, interpret, target_of
+from separatrix.preparation.table import Choices, Table
 
 _FEWEST_VALUES = 10  # With fewer, a column such as sex_id is a category.
 

@@ -113,7 +113,7 @@ def _as_data(comparison: Any, table: Any) -> dict[str, Any]:
         "decision": comparison.decision,
         "importances": comparison.importances,
         "scheme": comparison.scheme,
-        "held_out_rows": len(comparison.actual),
+        "held_out_rows": comparison.n_held_out,
         "folds": comparison.n_folds,
         "repeats": comparison.repeats,
         "methods": {name: described(outcome) for name, outcome in comparison.methods.items()},

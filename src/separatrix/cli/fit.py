@@ -112,9 +112,8 @@ def _on_training_rows(model: Any, table: Any) -> tuple[float, int]:
     sample = table.take(np.arange(0, len(table.y), -(-len(table.y) // _ROWS_SCORED)))
     predicted = np.searchsorted(table.classes, model.answer("predict", sample.X))
     lost = table.classes[np.setdiff1d(sample.labels, predicted)]
-    note(*never_predicted(f"On {len(predicted):,} training rows the model", lost, model))
-    n_scored = len(predicted) if sample.counts is None else int(sample.counts.sum())
-    return float(np.average(predicted == sample.labels, weights=sample.weights)), n_scored
+    note(*never_predicted(f"On {sample.n_observations:,} training rows the model", lost, model))
+    return float(np.average(predicted == sample.labels, weights=sample.weights)), sample.n_observations
 
 
 def _for_workers(settings: Settings, purpose: AimOptions, roles: RoleOptions) -> tuple[Any, Any]:

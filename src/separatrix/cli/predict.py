@@ -91,10 +91,12 @@ def predict(
     report |= {"rows": tally.n_rows, "classes": classes, "notes": notes}
     lines = [] if output is None else [f"Wrote {tally.n_rows:,} predictions to {output}"]
     if tally.n_labelled:
-        n_right = int(confusion.trace())
-        report |= {"labelled_rows": tally.n_labelled, "accuracy": n_right / tally.n_labelled}
-        report |= {"confusion": confusion} | tally.evaluation.report()
-        lines += [f"Accuracy: {report['accuracy']:.4f} ({n_right:,} of {tally.n_labelled:,} labelled rows)"]
+        accuracy, row_weight = confusion.trace() / tally.weight, tally.weight / tally.n_labelled
+        confusion = (confusion / row_weight).round().astype("int64")
+        report |= {"labelled_rows": tally.n_labelled, "accuracy": accuracy, "confusion": confusion}
+        report |= tally.evaluation.report(row_weight)
+        share = f"{confusion.trace():,} of {tally.n_labelled:,} labelled rows"
+        lines += [f"Accuracy: {accuracy:.4f} ({share}{', by weight' * (row_weight != 1)})"]
         lines += [*evaluation_lines(report), "", *confusion_lines(classes, confusion)]
     if as_json:
         return show_json(report)

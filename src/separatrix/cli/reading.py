@@ -40,7 +40,7 @@ def read_meanwhile(
         spare.cancel()
     result = running.result()
     sys.setswitchinterval(5e-3)
-    report_filled(table.X, table.schema, filled := Notes())
+    report_filled(table.X, table.schema, filled := Notes(), table.counts)
     table = replace(table, notes=(*table.notes, *filled), sheet=table.sheet if keep_cells else None)
     note(*table.notes)
     return result, table

@@ -33,7 +33,8 @@ class Tally:
 
     evaluation: Evaluation
     n_rows: int = 0
-    n_labelled: int = 0  # Rows whose label the model never saw count here too.
+    n_labelled: int = 0  # By any counts. Rows whose label the model never saw count here too.
+    weight: float = 0.0  # Of those.
     notes: Notes = field(default_factory=Notes)
 
     @classmethod
@@ -75,6 +76,7 @@ def predictions_on_dask(
             tally.evaluation.merge(own.evaluation)
             tally.n_rows += own.n_rows
             tally.n_labelled += own.n_labelled
+            tally.weight += own.weight
             tally.notes += own.notes
             yield block
 
@@ -94,15 +96,22 @@ def _block(model: Model, matcher: Matcher, sheet: Sheet, tally: Tally, wanted: W
     width = len(classes) + (int(preparation.widths.sum()) if preparation and preparation.slots else 0)
     labels, answers = matcher.labels(sheet, classes), []
     tally.n_rows += X.shape[0]
-    tally.n_labelled += 0 if labels is None else int(np.count_nonzero(~np.isnan(labels)))
+    if labels is not None and not np.isnan(labels).all():
+        counts = matcher.sizes(sheet, "counts") * ~np.isnan(labels)
+        weights = matcher.sizes(sheet, "weights") * counts
+        tally.n_labelled += round(counts @ (weights > 0))
+        tally.weight += float(weights.sum())
     explainer = _explainer(model, wanted.reasons, tally.notes) if wanted.reasons else None
     for span in threads.spans(X.shape[0], max(1_000, _VALUES_AT_A_TIME // width)):
         estimator, rows = model.facing(X[span], None if beyond is None else beyond[span])
         scores = class_scores(estimator, rows)
         predicted = model.positions(scores)
-        if labels is not None:
-            known = labels[span] >= 0
-            tally.evaluation.add(labels[span][known].astype(np.intp), predicted[known], scores[known])
+        if labels is not None and (known := labels[span] >= 0).any():
+            known &= weights[span] > 0
+            actual, sizes = labels[span][known].astype(np.intp), weights[span][known]
+            tally.evaluation.add(
+                actual, predicted[known], scores[known], sizes if model.schema.sizes else None
+            )
         answers.append(_answers(estimator, rows, predicted, scores, wanted))
         if explainer is not None:
             answers[-1] = answers[-1].hstack(explainer.reasons(X[span], predicted).texts)

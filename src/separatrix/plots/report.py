@@ -61,7 +61,7 @@ def write_report(comparison: Comparison, table: Table, path: Source, source_name
             "Which columns matter": _of_columns(comparison),
             "What the models learnt": _of_models(comparison, table),
         }
-    report_filled(table.X, table.schema, filled := Notes())
+    report_filled(table.X, table.schema, filled := Notes(), table.counts)
     of_fits = [note for note in comparison.notes if note.split(" ")[0] in comparison.methods]
     notes = dict.fromkeys([*table.notes, *filled, *comparison.notes])
     write_page(

@@ -1,7 +1,6 @@
 """What a figure is about: a model of any kind, and rows in the form that its estimator takes."""
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -56,10 +55,7 @@ def model_of(fitted: Any) -> Model:
     if not isinstance(estimator, Classifier):
         raise TypeError(f"Figures take a separatrix estimator or Model, not a {type(estimator).__name__}.")
     check_is_fitted(estimator)
-    model = Model.of(fitted)
-    estimator = copy(model.estimator)
-    vars(estimator).pop("feature_names_in_", None)
-    return replace(model, estimator=estimator)
+    return Model.of(fitted)
 
 
 def subject_of(fitted: Any, X: Any, y: Any) -> Subject:

@@ -14,8 +14,8 @@ from separatrix.plots import canvas, views
 from separatrix.plots.canvas import INK, colour, key, marker
 from separatrix.plots.naming import shortened
 from separatrix.plots.subjects import pair_of
+from separatrix.preparation.interpretation import as_table
 from separatrix.preparation.model import Model
-from separatrix.preparation.table import as_table
 from separatrix.solvers.separability.hulls import Witness
 
 _MOST_TAGS = 6

@@ -26,7 +26,7 @@ def review(estimator: Any, table: Table, gaps: Array | None = None) -> None:
     if reason := _dependence(table):
         withhold(estimator, reason)
     if gaps is None and not sparse.issparse(table.X):
-        gaps = count_gaps(table.X)
+        gaps = count_gaps(table.X, table.counts)
     if gaps is not None and gaps.any():
         names = listed(quoted(table.schema.name(j)) for j in np.flatnonzero(gaps).tolist())
         reason = (

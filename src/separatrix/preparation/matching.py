@@ -9,12 +9,13 @@ import polars as pl
 from separatrix.matrix.types import Array, Rows
 from separatrix.preparation.columns import Column, is_readable, read_as, report_unseen, settled
 from separatrix.preparation.identifiers import group_codes
+from separatrix.preparation.interpretation import as_table, rebased
 from separatrix.preparation.levels import positions, spellings
 from separatrix.preparation.notes import Notes, counted, listed, quoted
 from separatrix.preparation.numbers import decimal_mark
 from separatrix.preparation.roles import Roles, position_of, with_roles
 from separatrix.preparation.sheet import Sheet, find_column, matches, placeholder, sheet_of
-from separatrix.preparation.table import Choices, Schema, Table, as_table, rebased
+from separatrix.preparation.table import Choices, Schema, Table
 from separatrix.preparation.words import Corpus, read_texts, with_corpora
 
 
@@ -77,6 +78,18 @@ class Matcher:
         after = f"{fate}, for a label that the model never saw".removeprefix(", ")
         report_unseen(found, labels == -1, verb, after, self._notes)
         return labels
+
+    def sizes(self, sheet: Sheet, role: str) -> Array:
+        """After `values`: each row's "counts" or "weights", or 1 if the model was fitted with none."""
+        name = self._schema.sizes.get(role)
+        if name not in self._sources:
+            if name is not None:
+                self._notes.say(f"There is no column {quoted(name)}, so the figures use no {role}")
+            return np.ones(len(sheet.rows))
+        sizes = self._read(Column(name, "number"), sheet)
+        after = f"out of the figures, for having no number above 0 in {quoted(name)}"
+        self._notes.count("Left", np.count_nonzero(~(sizes > 0)), "row", after)
+        return np.where(sizes > 0, sizes, 0)
 
     def _hold(self, days: Array, column: Column) -> None:
         n_beyond = np.count_nonzero((days < column.span[0]) | (days > column.span[1]))

@@ -1,6 +1,7 @@
 """An estimator together with the way in which its table was read and prepared."""
 
 import warnings
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
@@ -106,6 +107,8 @@ class Model:
             raise ValueError(f"This {type(saved).__name__} was saved before it was fitted.")
         names = tuple(map(str, getattr(saved, "feature_names_in_", ())))
         columns = tuple(Column(name, "number") for name in names)
+        saved = copy(saved)
+        vars(saved).pop("feature_names_in_", None)  # The schema matches them now, and passes on a matrix.
         return cls(saved, Schema(columns, saved.n_features_in_, "", names, has_names=bool(names)))
 
     @property
@@ -274,11 +277,11 @@ def report_far(X: Rows, model: Model, notes: Notes) -> None:
         )
 
 
-def report_filled(X: Rows, schema: Schema, notes: Notes) -> None:
+def report_filled(X: Rows, schema: Schema, notes: Notes, counts: Array | None = None) -> None:
     """Say how many of a table's values the preparation fills."""
     if sparse.issparse(X) or not np.isnan(X.sum()):
         return
-    gaps = count_gaps(X)
+    gaps = count_gaps(X, counts)
     is_category = np.array([column.kind == "category" for column in schema.columns] or [False] * len(gaps))
     for is_kind, noun, fill in (~is_category, "number", "median"), (is_category, "level", "mode"):
         names = (quoted(schema.name(j)) for j in np.flatnonzero(gaps * is_kind).tolist())

@@ -10,10 +10,11 @@ import polars as pl
 from separatrix.matrix.types import Array
 from separatrix.preparation.columns import read_column
 from separatrix.preparation.identifiers import group_codes
+from separatrix.preparation.interpretation import as_table
 from separatrix.preparation.levels import in_seconds, key
 from separatrix.preparation.notes import Notes, counted, listed, quoted
 from separatrix.preparation.sheet import find_column
-from separatrix.preparation.table import Table, as_table
+from separatrix.preparation.table import Table
 
 MOST_COPIES = 100_000  # Counted rows are repeated up to about this many in all. Weights carry the rest.
 
@@ -22,6 +23,7 @@ _PERIODS = (
     r"^\p{L}?(?<part>\d\d?)\D(?<year>(?:19|20)\d\d)$",  # Q3 2024, or 03.2024, which is no fraction
 )
 _YEAR_LAST = r"^\d{3,4}(19|20)\d\d$"  # 15032024
+_DOTTED = r"^(?:19|20)\d\d[.,]([1-9]|[1-4]\d|5[0-3])$"  # 2021.9: a month or a week, or else a fraction
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,8 @@ def with_roles(table: Table, roles: Roles, dates: str | None = None, is_test: bo
     sizes: dict[str, Array] = {role: values[role] for role in ("weights", "counts") if role in values}
     if not sizes:
         return table
-    table = _weighed(table, sizes)
+    named = {role: names[role] for role in sizes if isinstance(getattr(roles, role), str | int)}
+    table = _weighed(replace(table, schema=replace(table.schema, sizes=table.schema.sizes | named)), sizes)
     if not is_test and len((table := table.without_empty_classes()).classes) < 2:
         raise ValueError(f"The rows whose {' and '.join(sizes)} are above 0 hold only one class.")
     return table
@@ -143,6 +146,11 @@ def _times_in(table: Table, name: str, dates: str) -> Array:
     if texts.str.contains(_YEAR_LAST).all() and not texts.str.contains(r"^(19|20)\d{6}$").all():
         raise ValueError(
             f"Dates like {quoted(texts[0])} in {quoted(name)} would not sort as numbers. Put the year first."
+        )
+    if (parts := texts.str.extract(_DOTTED)).str.len_chars().n_unique() > 1 and not parts.has_nulls():
+        raise ValueError(
+            f"Times like {quoted(texts[0])} in {quoted(name)} may be months, weeks or fractions of a year, "
+            "which sort differently. Write a period as 2021-9 or 2021.09, or give dates."
         )
     conventions = replace(table.schema.conventions, dates=dates).within(sheet, name)
     for kind in None, "number":

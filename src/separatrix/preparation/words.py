@@ -60,9 +60,9 @@ class TextRows(np.ndarray):
         return with_corpora, (np.asarray(self), self.corpora)
 
 
-def count_gaps(X: Array) -> Array:
+def count_gaps(X: Array, counts: Array | None = None) -> Array:
     """How many of each column's values are to be filled. A missing text has no words, and is not."""
-    gaps = np.isnan(X).sum(axis=0)
+    gaps = np.isnan(X).sum(axis=0) if counts is None else counts.astype(np.int64) @ np.isnan(X)
     gaps[list(getattr(X, "corpora", ()))] = 0
     return gaps
 

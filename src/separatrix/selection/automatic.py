@@ -1,6 +1,6 @@
 """`--C auto`, or a grid of one's own: a search over a table, with the preparation learnt inside each fold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -58,6 +58,7 @@ def choose_C(recipe: Recipe, table: Table, aim: Aim, scale: bool | None, seed: i
         if (used := usable(aim.before_threshold(metric), table.labels, None, splits)).name != metric.name:
             reason = "the threshold is set afterwards" if used.is_of_pairs else "most folds hold one class"
         search = Search(estimator, grid, table.X, table.y, table.weights, used, monitor, prepared)
+        search = replace(search, groups=folds.groups)
         results = search.checked(trials := search.run(splits))
     index = results["rank_test_score"].argmin()
     best, score = results["params"][index], used.shown(results["mean_test_score"][index])

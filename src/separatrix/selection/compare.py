@@ -138,7 +138,8 @@ def compare(
     baseline, held_out = outcomes.pop(BASELINE), judge.rows[judge.first_rows]
     return Comparison(
         classes=classes,
-        n_rows=len(table.labels),
+        n_rows=table.n_observations,
+        n_held_out=len(held_out) if judge.tested.counts is None else int(judge.tested.counts[held_out].sum()),
         n_folds=judge.folds.n_folds,
         repeats=repeats,
         methods=outcomes,
@@ -262,7 +263,7 @@ def _remarks_on(table: Table, n_folds: int, is_read: bool) -> list[str]:
     """`is_read` says that the table was read here, so that the caller has not seen its notes."""
     notes, counts = Notes(), np.bincount(table.labels)
     if is_read:
-        report_filled(table.X, table.schema, notes)
+        report_filled(table.X, table.schema, notes, table.counts)
     rare = [f"{quoted(table.classes[k])} ({counts[k]})" for k in np.flatnonzero(counts < n_folds)]
     after = "on fewer rows than there are folds, and so not in every fold"
     notes.count("Found", len(rare), "label", after, rare)

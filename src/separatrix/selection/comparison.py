@@ -76,6 +76,7 @@ class Comparison:
 
     Attributes
     ----------
+    n_rows, n_held_out : how many observations the table has, and how many the first repeat held out.
     metric, reason : the name of what they were ranked and tested by; and why, unless that is plain.
     scheme : how rows were held out: "folds", "time" or "test".
     positive, goal : the position of the class that matters, if one does; and what any threshold is for.
@@ -85,6 +86,7 @@ class Comparison:
 
     classes: Array
     n_rows: int
+    n_held_out: int
     n_folds: int
     repeats: int
     methods: dict[str, Outcome]
@@ -168,9 +170,9 @@ class Comparison:
     @property
     def design(self) -> str:
         if self.scheme == "test":
-            return f"Trained on {self.n_rows:,} rows, and tested on {len(self.actual):,} others"
+            return f"Trained on {self.n_rows:,} rows, and tested on {self.n_held_out:,} others"
         if self.scheme == "time":
-            periods, latest = counted(self.n_folds, "period"), f"{len(self.actual):,} of {self.n_rows:,} rows"
+            periods, latest = counted(self.n_folds, "period"), f"{self.n_held_out:,} of {self.n_rows:,} rows"
             return f"Validation in time: the latest {latest} in {periods}, each by a model of earlier rows"
         repeats = f", repeated {self.repeats} times" if self.repeats > 1 else ""
         return f"{self.n_folds}-fold cross-validation on {self.n_rows:,} rows{repeats}"

@@ -25,22 +25,30 @@ class _Ranking:
     """One class against the rest. A key is a float32 score, whose last bit marks a row of the class."""
 
     keys: Array
-    counts: Array
+    weights: Array
+    n_rows: int
 
     @classmethod
-    def of(cls, scores: Array, is_positive: Array) -> "_Ranking":
-        bits = np.clip(scores, -1e30, 1e30).astype(np.float32).view(np.uint32)
-        return cls(*np.unique(_rounded(bits >> 1 << 1 | is_positive, len(bits)), return_counts=True))
+    def of(cls, side: Predictions) -> "_Ranking":
+        bits = np.clip(side.ranking, -1e30, 1e30).astype(np.float32).view(np.uint32)
+        return cls.merged(bits >> 1 << 1 | side.actual, side.weights, len(bits))
+
+    @classmethod
+    def merged(cls, keys: Array, weights: Array | None, n_rows: int) -> "_Ranking":
+        keys = _rounded(keys, n_rows)
+        if weights is None:  # Counting is much quicker.
+            return cls(*np.unique(keys, return_counts=True), n_rows)
+        keys, places = np.unique(keys, return_inverse=True)
+        return cls(keys, np.bincount(places, weights), n_rows)
 
     def __add__(self, other: "_Ranking") -> "_Ranking":
-        counts = np.concatenate([self.counts, other.counts])
-        keys, places = np.unique(_rounded(np.concatenate([self.keys, other.keys]), counts.sum()), False, True)
-        return _Ranking(keys, np.bincount(places, counts))
+        keys, weights = np.r_[self.keys, other.keys], np.r_[self.weights, other.weights]
+        return self.merged(keys, weights, self.n_rows + other.n_rows)
 
     @property
     def side(self) -> Predictions:
         scores = (self.keys >> 1 << 1).view(np.float32).astype(np.float64)
-        return Predictions((self.keys & 1).astype(np.intp), scores > 0, scores, self.counts)
+        return Predictions((self.keys & 1).astype(np.intp), scores > 0, scores, self.weights)
 
 
 def _rounded(keys: Array, n_rows: int) -> Array:
@@ -51,31 +59,31 @@ def _rounded(keys: Array, n_rows: int) -> Array:
 
 @dataclass
 class Evaluation:
-    """`confusion[i, j]` counts rows of class i that were predicted as j. `positive` is a class's position."""
+    """`confusion[i, j]` weighs the rows of class i that were predicted as j. `positive` is a position."""
 
     classes: Array
     positive: int | None
     has_probabilities: bool
     confusion: Array = field(init=False)
-    log_likelihood: int = 0
+    log_likelihood: float = 0
     rankings: dict[int, _Ranking] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.confusion = np.zeros((len(self.classes),) * 2, np.int64)
+        self.confusion = np.zeros((len(self.classes),) * 2)
 
-    def add(self, actual: Array, predicted: Array, scores: Array) -> None:
+    def add(self, actual: Array, predicted: Array, scores: Array, weights: Array | None = None) -> None:
         """`scores` are the model's own."""
         if not len(actual):
             return
-        np.add.at(self.confusion, (actual, predicted), 1)
+        np.add.at(self.confusion, (actual, predicted), 1.0 if weights is None else weights)
         scores = log_softmax(scores, axis=1) if self.has_probabilities and scores.ndim == 2 else scores
-        rows = Predictions(actual, predicted, scores)
+        rows = Predictions(actual, predicted, scores, weights)
         if self.has_probabilities:
-            self.log_likelihood += int(np.rint(log_likelihoods(rows) / _UNIT).astype(np.int64).sum())
+            units = np.rint(log_likelihoods(rows) / _UNIT).astype(np.int64)
+            self.log_likelihood += int(units.sum()) if weights is None else units @ weights
         every = range(len(self.classes) * (len(self.classes) <= MOST_RANKED))
         for k in every if self.positive is None else [self.positive]:
-            side = rows.against_rest(k)
-            self._rank(k, _Ranking.of(side.ranking, side.actual))
+            self._rank(k, _Ranking.of(rows.against_rest(k)))
 
     def merge(self, other: "Evaluation") -> None:
         self.confusion += other.confusion
@@ -86,18 +94,21 @@ class Evaluation:
     def _rank(self, k: int, ranking: _Ranking) -> None:
         self.rankings[k] = self.rankings[k] + ranking if k in self.rankings else ranking
 
-    def report(self) -> dict[str, Any]:
-        """The positive class's figures, or else each class's under `by_class`. NaN where there is none."""
+    def report(self, row_weight: float = 1.0) -> dict[str, Any]:
+        """The positive class's figures, or else each class's under `by_class`. NaN where there is none.
+
+        Numbers of rows are weights, over the mean `row_weight`.
+        """
         totals, labels = self.confusion.sum(axis=1), self.classes.tolist()
         positive = positive_among(self.classes, totals) if self.positive is None else self.positive
         report: dict[str, Any] = {}
         if self.has_probabilities and totals.any():
             report["log_loss"] = -self.log_likelihood * _UNIT / totals.sum()
         if positive is None:
-            return report | {"by_class": {label: self._of(k) for k, label in enumerate(labels)}}
-        return {"positive": labels[positive]} | self._of(positive) | report
+            return report | {"by_class": {label: self._of(k, row_weight) for k, label in enumerate(labels)}}
+        return {"positive": labels[positive]} | self._of(positive, row_weight) | report
 
-    def _of(self, k: int) -> dict[str, Any]:
+    def _of(self, k: int, row_weight: float) -> dict[str, Any]:
         precision, recall = precision_and_recall(self.confusion, k)
         f1 = _ratio(2 * self.confusion[k, k], self.confusion[k].sum() + self.confusion[:, k].sum())
         figures: dict[str, Any] = {"precision": precision, "recall": recall, "f1": f1}
@@ -107,7 +118,7 @@ class Evaluation:
             if self.has_probabilities:
                 chances = expit(side.ranking) if len(self.classes) == 2 else np.exp(side.ranking)
                 figures["brier"] = side.mean((chances - side.actual) ** 2)
-                figures["calibration"] = _calibration(chances, side.actual, side.sizes)
+                figures["calibration"] = _calibration(chances, side.actual, side.sizes / row_weight)
         return figures
 
 
@@ -118,7 +129,7 @@ def _calibration(chances: Array, came_true: Array, counts: Array) -> list[dict[s
     shares = (expected.cumsum() - expected / 2) / max(expected.sum(), np.finfo(float).tiny)
     bins = np.minimum(shares * N_BINS, N_BINS - 1).astype(np.intp)[places]
     sums = zip(*(np.bincount(bins, counts * each) for each in (1, chances, came_true)), strict=True)
-    return [{"rows": int(n), "predicted": p / n, "observed": seen / n} for n, p, seen in sums if n]
+    return [{"rows": round(n), "predicted": p / n, "observed": seen / n} for n, p, seen in sums if n]
 
 
 def _ratio(part: float, whole: float) -> float:

@@ -53,6 +53,7 @@ class Search:
     monitor: Monitor = field(default_factory=Monitor)
     cut: Callable[[Array, Array], Sequence[Rows]] | None = None  # Makes a fold's two parts, if X is raw.
     keep: Callable[[Any], Any] | None = None  # Takes what is wanted of each fitted model.
+    groups: Array | None = None  # An SVM's calibration keeps each in one of its own folds.
 
     def tabulated(self, trials: list[list[Trial]]) -> dict[str, Any]:
         """`cv_results_`, with the keys of scikit-learn's `GridSearchCV`. Settings that failed rank last."""
@@ -142,6 +143,8 @@ class Search:
     def _path(self, rest: dict[str, Any], split: Split, shared: SharedKernels | None) -> dict[Any, Trial]:
         values, train, test = next(iter(self.grid.values())), np.sort(split[0]), split[1]
         estimator = self.estimator_with(rest | {"warm_start": False, "tol": _fold_tol(self.estimator)})
+        if self.groups is not None:
+            estimator = estimator.with_groups(np.asarray(self.groups)[train])
         classes, labels = self._classes_and_labels
         X, X_test = self.cut(train, test) if self.cut else (take_rows(self.X, train), take_rows(self.X, test))
         if getattr(estimator, "kernel", "") == "precomputed":

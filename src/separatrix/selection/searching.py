@@ -94,7 +94,9 @@ class Searching(Classifier):
             grid, splits = self._grid(data, models), self._splits(rows, classes, labels, groups)
             scoring = self._scoring(data, classes, labels, weights, splits)
             search = Search(model, grid, self._rows_for_folds(rows, data, grid), y, weights, scoring, monitor)
-            search = replace(search, keep=self._keeper(data, len(search.settings) * len(splits)))
+            search = replace(
+                search, keep=self._keeper(data, len(search.settings) * len(splits)), groups=groups
+            )
             for setting in search.settings:
                 search.estimator_with(setting).check_parameters()
             results = search.checked(trials := search.run(splits))

@@ -74,7 +74,10 @@ def tune(recipe: Recipe, X: Rows, table: Table, metric: Metric, seed: int | None
         grid["gamma"] = [factor * scale_gamma(X, np.ones(len(rows))) for factor in _GAMMA_FACTORS]
     grid = recipe.filled(grid)
     search = Search(estimator, grid, X, sample.y, sample.weights, usable(metric, labels, None, splits))
-    return Tuning(grid, len(rows), search.tabulated(search.run(splits)), METRICS[search.scoring.name])
+    search = replace(search, groups=groups)
+    return Tuning(
+        grid, sample.n_observations, search.tabulated(search.run(splits)), METRICS[search.scoring.name]
+    )
 
 
 def _usually_tuned(recipe: Recipe) -> list[str]:

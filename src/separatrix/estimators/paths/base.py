@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy, deepcopy
 from functools import partial
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -98,6 +98,12 @@ class PathClassifier(IterativeClassifier):
     def path(self, data: Training | DistributedRows, monitor: Monitor, n_fits: int = 1) -> Path[Any]:
         """The path of this estimator's fits to a `training_set`."""
         return self._paths[isinstance(data, DistributedRows)](self, data, monitor, n_fits)
+
+    def with_groups(self, groups: Array) -> Self:
+        """A copy whose paths keep each group of rows together, in any folds that they make to calibrate."""
+        own = copy(self)
+        vars(own)["_groups"] = groups
+        return own
 
     @contextmanager
     def open_path(self, X: Any, y: Any, sample_weight: Any, n_fits: int) -> Iterator[Path[Any]]:

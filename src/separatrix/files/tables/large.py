@@ -24,13 +24,14 @@ from separatrix.preparation.encoding import (
     slots_of,
     unevenly_missing,
 )
+from separatrix.preparation.interpretation import interpret, target_of
 from separatrix.preparation.labels import MOST_CLASSES
 from separatrix.preparation.levels import positions, spellings
 from separatrix.preparation.matching import Matcher
 from separatrix.preparation.model import needs_few_words, needs_reference, report_filled
 from separatrix.preparation.notes import Notes, listed, quoted
 from separatrix.preparation.sheet import Sheet, find_column
-from separatrix.preparation.table import Choices, Schema, Table, interpret, target_of
+from separatrix.preparation.table import Choices, Schema, Table
 
 _SAMPLED_CELLS = 2_000_000
 _RUN = 64  # Rows are sampled in runs, in which a column that counts the rows shows itself.

@@ -17,12 +17,13 @@ from separatrix.files.tables.layout import Hints, without_totals
 from separatrix.files.tables.libsvm import looks_like_libsvm, read_libsvm
 from separatrix.matrix import memory
 from separatrix.matrix.types import Array
+from separatrix.preparation.interpretation import interpret
 from separatrix.preparation.levels import are_exact
 from separatrix.preparation.matching import matched, needed
 from separatrix.preparation.notes import Notes
 from separatrix.preparation.roles import Roles, with_roles
 from separatrix.preparation.sheet import Sheet
-from separatrix.preparation.table import Choices, Schema, Table, interpret
+from separatrix.preparation.table import Choices, Schema, Table
 
 FORMATS = ("csv", "arff", "libsvm", "parquet", "xlsx")
 
