@@ -221,9 +221,9 @@ def _class_weights(given: list[str]) -> Any:
 
 
 def _value(text: str) -> Any:
-    """A number, a truth value, None or a JSON list; anything else is a word."""
+    """A number, a truth value, None, JSON or numbers with commas between; anything else is a word."""
     words = {"true": True, "false": False, "none": None}
-    for parse in (int, float, json.loads):
+    for parse in (int, float, json.loads, lambda text: [float(each) for each in text.split(",")]):
         try:
             return parse(text)
         except ValueError:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from separatrix.matrix.distributed.chunks import refuse_dask
 from separatrix.matrix.types import Array, Rows
 from separatrix.preparation.columns import Column, is_readable, read_as, report_unseen, settled
 from separatrix.preparation.identifiers import group_codes
@@ -188,6 +189,7 @@ class Matcher:
 def held_out_table(data: Any, schema: Schema, classes: Array) -> Table:
     """`data` is a table, a data frame that holds its target, or a pair (X, y)."""
     X, y = data if isinstance(data, tuple) else (data, None)
+    refuse_dask(X)
     if isinstance(X, Table) and X.schema is schema:
         return X
     sheet = X.sheet if isinstance(X, Table) else sheet_of(X) if hasattr(X, "columns") else None
