@@ -114,3 +114,10 @@ def test_summary_writes_its_tables(run, iris, method):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_a_perceptron_is_not_said_to_have_a_penalty(run):
     assert "Method: perceptron\n" in run("fit iris.csv --method perceptron --set max_iter=2 -o m").stdout
+
+
+def test_a_start_that_separates_is_kept(run):
+    Path("and.csv").write_text("p,q,y\n0,0,0\n0,1,0\n1,0,0\n1,1,1\n")
+    run("fit and.csv --method perceptron --textbook --set start=-1.5,1,1 -o m")
+    estimator = sx.load("m").estimator
+    assert [*estimator.intercept_, *estimator.coef_[0]] == [-1.5, 1, 1]

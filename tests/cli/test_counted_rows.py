@@ -6,6 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn import metrics
 
+import separatrix as sx
+
 
 @pytest.fixture
 def counted(iris):
@@ -44,3 +46,9 @@ def test_rows_and_gaps_are_counted_where_weights_stand_for_copies(counted, run, 
     result = run("compare gaps.csv --methods fisher --folds 2 --counts n")
     assert f"cross-validation on {counted['n'].sum()} rows" in result.stdout
     assert f"Filled {counted['n'][:10].sum()} missing" in result.stderr
+
+
+def test_importances_count_new_rows_as_the_model_did(counted, run):
+    run("fit counted.csv --method fisher --counts n -o m")
+    model, table = sx.load("m"), sx.read_table("counted.csv", counts="n")
+    assert_allclose(sx.importances(model, counted).losses, sx.importances(model, table).losses)

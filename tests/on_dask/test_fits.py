@@ -204,6 +204,7 @@ def test_every_model_predicts_block_by_block(model):
         lambda X, y: LDA().partial_fit(X, y, [0, 1]),
         sx.separability,
         sx.compare,
+        lambda X, y: sx.importances(LDA().fit(np.eye(2), [0, 1]), X, y),
     ],
 )
 def test_what_needs_memory_refuses_without_computing(call):

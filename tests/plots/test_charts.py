@@ -148,6 +148,9 @@ def test_no_words_leave_the_figure(n_classes, is_narrow):
         (lambda X, y: plots.boundary(SVC(), X, y), NotFittedError, "not fitted"),
         (lambda X, y: plots.boundary("svm", X, y), TypeError, "not a str"),
         (lambda X, y: plots.boundary(SVC().fit(X, y), X), ValueError, "Give the labels"),
+        (lambda X, y: plots.roc(SVC().fit(X, y)), ValueError, "Give rows"),
+        (lambda X, y: plots.importances(SVC()), TypeError, "result of compare"),
+        (lambda X, y: plots.accuracies(SVC()), TypeError, "result of compare"),
         (lambda X, y: plots.boundary(SVC().fit(X, y), X[:, :2], y), ValueError, "4"),
         (
             lambda X, y: plots.boundary(SVC().fit(X, y), X, y, classes=("setosa", "rose")),

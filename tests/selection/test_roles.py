@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from selection.tables import frame, people, rare, rng
 from sklearn import metrics
+from sklearn.pipeline import make_pipeline
 
 import separatrix as sx
 from separatrix.preparation import roles
@@ -215,3 +216,5 @@ def test_importances_match_the_columns_of_an_estimator_by_name():
     model = sx.LinearDiscriminantAnalysis().fit(X, y := X["signal"] > 0)
     assert sx.importances(model, X[["noise", "signal"]], y).names[0] == "signal"
     assert list(model.feature_names_in_) == ["signal", "noise"]
+    with pytest.raises(ValueError, match="Pipeline is not a fitted estimator of separatrix"):
+        sx.importances(make_pipeline(model), X, y)

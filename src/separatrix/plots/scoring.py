@@ -18,6 +18,8 @@ from separatrix.selection.metrics import ACCURACY, METRICS
 
 def accuracies(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
     """Each method's score by the comparison's metric, and its error, beside that of guessing one class."""
+    if not isinstance(comparison, Comparison):
+        raise TypeError(f"Give the result of compare, not a {type(comparison).__name__}.")
     outcomes, metric = comparison.methods, METRICS[comparison.metric]
     ax = canvas.axes(ax, canvas.size_for_lines(len(outcomes)))
     looks: dict[bool, dict[str, Any]] = {

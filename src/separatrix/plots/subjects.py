@@ -60,6 +60,8 @@ def model_of(fitted: Any) -> Model:
 
 def subject_of(fitted: Any, X: Any, y: Any) -> Subject:
     model = model_of(fitted)
+    if X is None:
+        raise ValueError("Give rows to draw: X and y, or a table from read_table.")
     if isinstance(X, Table) and not isinstance(fitted, Model):
         rows = X.X
         model = replace(model, schema=X.schema)

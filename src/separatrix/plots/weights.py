@@ -25,6 +25,8 @@ _WORD = "a text that is only that word"
 
 def importances(found: Comparison | Importances, *, top: int = 20, ax: Axes | None = None) -> Axes:
     """What shuffling each of the `top` columns costs, for a comparison's best method or any `Importances`."""
+    if not isinstance(found, Comparison | Importances):
+        raise TypeError(f"Give the result of compare or importances, not a {type(found).__name__}.")
     title = "The columns that matter" + (f" to {found.best}" if isinstance(found, Comparison) else "")
     columns = found.importances if isinstance(found, Comparison) else found
     if columns is None:

@@ -225,13 +225,7 @@ def matched(sheet: Sheet, schema: Schema, classes: Array, choices: Choices, note
 
 def beside(test: Table, train: Table) -> Table:
     """The test rows, weighed and grouped as the training rows are, with a note of any overlap."""
-    own = {} if test.sheet is None else matches(train.roles.values(), test.sheet.cells.columns)
-    notes, sizes = Notes(), {}
-    for role in train.roles.keys() & {"weights", "counts"} - test.roles.keys():
-        if train.roles[role] in own:
-            sizes[role] = own[train.roles[role]]
-        else:
-            notes.say(f"There are no {role}, so every row counts alike")
+    notes = Notes()
     if test.sheet is not None and train.sheet is not None:
         for name, other in matches(train.identifiers, test.sheet.cells.columns).items():
             known = train.sheet.cells[name].cast(str).drop_nulls().implode()
@@ -241,4 +235,16 @@ def beside(test: Table, train: Table) -> Table:
             if test.groups is None:  # A row that has no value is a group by itself.
                 codes = group_codes(test.sheet.cells[other], test.schema.missing, test.schema.exact)
                 test = replace(test, groups=np.where(codes < 0, len(codes) + np.arange(len(codes)), codes))
+    return weighed(replace(test, notes=(*test.notes, *notes)), train.roles)
+
+
+def weighed(test: Table, roles: dict[str, str]) -> Table:
+    """The test rows, with the weights and counts in whichever of the columns of these `roles` they have."""
+    own = {} if test.sheet is None else matches(roles.values(), test.sheet.cells.columns)
+    notes, sizes = Notes(), {}
+    for role in roles.keys() & {"weights", "counts"} - test.roles.keys():
+        if roles[role] in own:
+            sizes[role] = own[roles[role]]
+        else:
+            notes.say(f"There are no {role}, so every row counts alike")
     return with_roles(replace(test, notes=(*test.notes, *notes)), Roles(**sizes), is_test=True)

@@ -103,8 +103,8 @@ class Model:
         if isinstance(saved, cls):
             return replace(saved, estimator=chosen(saved.estimator))
         saved = chosen(saved)
-        if not hasattr(saved, "classes_"):
-            raise ValueError(f"This {type(saved).__name__} was saved before it was fitted.")
+        if not (hasattr(saved, "decision_rule") and hasattr(saved, "classes_")):
+            raise ValueError(f"This {type(saved).__name__} is not a fitted estimator of separatrix.")
         names = tuple(map(str, getattr(saved, "feature_names_in_", ())))
         columns = tuple(Column(name, "number") for name in names)
         saved = copy(saved)

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.special import ndtri
 
 from separatrix.matrix.types import Array
-from separatrix.preparation.matching import held_out_table
+from separatrix.preparation.matching import held_out_table, weighed
 from separatrix.preparation.model import Model
 from separatrix.preparation.notes import listed
 from separatrix.preparation.table import Table
@@ -56,6 +56,7 @@ def importances(
     """
     model = Model.of(model)
     table = held_out_table(X if y is None else (X, y), model.schema, model.classes_)
+    table = weighed(table, model.schema.sizes)
     if positive is None and model.positive is not None:
         positive = model.classes_[model.positive]
     chosen = Aim(positive, metric).metric_for(table.classes, table.totals)[0]
