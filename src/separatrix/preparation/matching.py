@@ -89,7 +89,7 @@ class Matcher:
             return np.ones(len(sheet.rows))
         sizes = self._read(Column(name, "number"), sheet)
         after = f"out of the figures, for having no number above 0 in {quoted(name)}"
-        self._notes.count("Left", np.count_nonzero(~(sizes > 0)), "row", after)
+        self._notes.count("Left", (~(sizes > 0)).sum(), "row", after)
         return np.where(sizes > 0, sizes, 0)
 
     def _hold(self, days: Array, column: Column) -> None:

@@ -80,7 +80,7 @@ class Evaluation:
         rows = Predictions(actual, predicted, scores, weights)
         if self.has_probabilities:
             units = np.rint(log_likelihoods(rows) / _UNIT).astype(np.int64)
-            self.log_likelihood += int(units.sum()) if weights is None else units @ weights
+            self.log_likelihood += int(units.sum()) if weights is None else float(units @ weights)
         every = range(len(self.classes) * (len(self.classes) <= MOST_RANKED))
         for k in every if self.positive is None else [self.positive]:
             self._rank(k, _Ranking.of(rows.against_rest(k)))

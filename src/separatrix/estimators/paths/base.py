@@ -102,7 +102,7 @@ class PathClassifier(IterativeClassifier):
     def with_groups(self, groups: Array) -> Self:
         """A copy whose paths keep each group of rows together, in any folds that they make to calibrate."""
         own = copy(self)
-        vars(own)["_groups"] = groups
+        own.__dict__["_groups"] = groups
         return own
 
     @contextmanager
