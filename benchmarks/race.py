@@ -14,7 +14,7 @@ import psutil
 
 REPEATS = 5
 SECONDS_OF_REPEATS = 1.5  # A job is repeated only while its runs total less than this.
-BRIEF = 0.25  # Runs that total less go on past REPEATS: a new process needs that long to settle.
+BRIEF = 0.25  # Runs that total less go on, up to 20 times REPEATS: a new process is slow to settle.
 LONG_RUN = 5  # A first run of so many seconds is not repeated.
 MOST_LOOSENINGS = 8
 
@@ -175,11 +175,9 @@ def _time(entry: Entry, loss: Callable[[Any], Any], repeats: int, sender: Any) -
     sender.send("prepared")
     times: list[float] = []
     # The first run is the warm-up. It counts only where it is too long for warming up to matter.
-    while not times or (
-        repeats
-        and sum(times[1:]) < (SECONDS_OF_REPEATS if len(times) <= repeats else BRIEF)
-        and times[0] < LONG_RUN
-    ):
+    while len(times) <= 20 * repeats and min(times, default=0) < LONG_RUN:
+        if sum(times[1:]) >= (SECONDS_OF_REPEATS if len(times) <= repeats else BRIEF):
+            break
         started = perf_counter()
         result = job()
         times.append(perf_counter() - started)
