@@ -3,9 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from separatrix.matrix.memory import spare_address_space
+from separatrix.matrix.memory import reuse_freed_arrays, spare_address_space
 
 spare_address_space()  # Before Polars loads.
+reuse_freed_arrays()
 
 # Names load on first use: the command line should not pay for libraries that it doesn't need.
 _HOMES = {

@@ -72,6 +72,15 @@ def spare_address_space() -> None:
         os.environ.setdefault("POLARS_MAX_THREADS", str(2 * n_arenas))
 
 
+def reuse_freed_arrays() -> None:
+    """Once it has freed so large a block, glibc reuses smaller ones instead of faulting in new pages.
+
+    Those faults would take a third of a fit to a narrow table. The block itself is never touched.
+    """
+    with suppress(MemoryError):
+        bytes(30 << 20)
+
+
 def require(n_values: float, job: str, advice: str) -> None:
     """Raise `MemoryError` if the job's float64 values can't fit."""
     if 8 * n_values > SURELY_FITS and 8 * n_values > (most := limit()):

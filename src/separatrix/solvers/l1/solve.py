@@ -86,8 +86,6 @@ class Solver:
         self, design: Design, loss: Loss, has_intercept: bool, monitor: Monitor, trace: bool = False
     ) -> None:
         self._design = design.centred() if has_intercept else design
-        # Once so large a block is freed, glibc reuses each step's arrays instead of faulting in new pages.
-        np.empty(30 << 20, np.uint8)
         self._loss, self._monitor, self._is_traced = loss, monitor, trace
         self._store, self._true = ColumnStore(self._design, np.float32), self._design
         self._clipping: Clipping | None = None
