@@ -54,7 +54,7 @@ def improve(problem: Problem, start: Bracket | None, tol: float, progress: Progr
         found = certify(newton.problem, newton.plane, newton.rows.alphas.copy())
         if newton.problem.design is not problem.design:
             doubt = _float32_doubt(problem, newton, found)
-            if doubt < 0.1 * tol * found.primal:
+            if doubt < 0.3 * tol * found.primal:  # It is added to the gap, for which `aim` leaves room.
                 found = replace(found, dual=found.dual - doubt)
             else:
                 found = certify(problem, found.plane, found.alphas)
