@@ -77,7 +77,7 @@ def approach(likelihood: Likelihood, tol: float, progress: Progress) -> Point:
     def theta() -> Array:
         found = np.empty((width, k))
         found[0] = multipliers - multipliers.mean() * (k > 1)
-        threads.run(lambda span: np.copyto(found[1:][span], W[0, span]), spans)
+        threads.run(lambda span: _centred(W[0, span], found[1:][span]), spans)
         return found
 
     gaps, goal = [np.inf] * 10, 0.4 * tol
@@ -98,6 +98,17 @@ def approach(likelihood: Likelihood, tol: float, progress: Progress) -> Point:
                 return point
             goal = gap / shortfall / 2
     return likelihood.at(theta())
+
+
+@fast_jit
+def _centred(W: Array, out: Array) -> None:
+    """Softmax's weights sum to 0 over the classes. No later step could remove what rounding left there."""
+    for j in range(len(W)):
+        mean, k = 0.0, W.shape[1]
+        for c in range(k if k > 1 else 0):
+            mean += np.float64(W[j, c]) / k
+        for c in range(k):
+            out[j, c] = W[j, c] - mean
 
 
 @fast_jit
