@@ -272,6 +272,9 @@ def hashed_words(n_classes):
         sx.Perceptron(),
         sx.WidrowHoff(),
         sx.HoKashyap(),
+        sx.LogisticRegression(tol=1e-14),
+        sx.LogisticRegression(3, l1_ratio=0.5, tol=1e-10),
+        sx.LinearSVC(0.3, penalty="l1", tol=1e-10),
     ],
     ids=repr,
 )
@@ -281,6 +284,26 @@ def test_empty_columns_change_nothing(model, n_classes):
     expected, found = clone(model).fit(X, y), clone(model).fit(hashed, y)
     assert_allclose(found.coef_[:, places], expected.coef_, atol=1e-6)
     assert_allclose(found.decision_function(hashed), expected.decision_function(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_a_warm_start_forgets_columns_that_are_now_empty(l1_ratio):
+    _, hashed, _, y = hashed_words(3)
+    model = sx.LogisticRegression(5, l1_ratio=l1_ratio, warm_start=True).fit(hashed, y)
+    cold, is_empty = clone(model).fit(hashed[:30], y[:30]), abs(hashed[:30]).sum(axis=0) == 0
+    assert model.coef_[:, is_empty].any()
+    assert not model.fit(hashed[:30], y[:30]).coef_[:, is_empty].any()
+    assert model.convergence_.objective == pytest.approx(cold.convergence_.objective, rel=2e-6)
+    assert model.fit(hashed[:30], y[:30]).n_iter_ < cold.n_iter_ / 2
+
+
+def test_an_l1_path_on_hashed_words_keeps_nothing_as_wide_as_they_are():
+    X, hashed, places, y = hashed_words(2)
+    expected, found = (
+        sx.regularization_path(sx.LogisticRegression(l1_ratio=1), each, y, 12) for each in (X, hashed)
+    )
+    assert_allclose(found.coefs()[:, places].toarray(), expected.coefs().toarray(), atol=1e-3)
+    assert found[-1].coef_.any() and len(pickle.dumps(found)) < hashed.shape[1]
 
 
 @pytest.mark.parametrize("kind", [sx.Perceptron, sx.WidrowHoff])

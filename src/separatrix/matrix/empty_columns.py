@@ -59,6 +59,10 @@ class Narrowed:
             return Narrowed.whole(X)
         return Narrowed(on_columns(X, columns), columns, width)
 
+    def without_rows(self) -> "Narrowed":
+        """One that can still widen planes, and doesn't keep X alive."""
+        return Narrowed(self.X[:0].copy(), self.columns, self.width)
+
     def widened(self, values: Array) -> Array:
         """A copy with 0 for the columns left out. Sparse rows score soonest from planes in Fortran order."""
         wide = np.zeros((*values.shape[:-1], self.width), order="F" if sparse.issparse(self.X) else "C")

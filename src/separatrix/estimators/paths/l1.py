@@ -14,6 +14,7 @@ from separatrix.estimators.paths.base import Path, Point
 from separatrix.estimators.paths.logistic import prior_shift, set_priors
 from separatrix.estimators.weightless import widen
 from separatrix.matrix.design import Design
+from separatrix.matrix.empty_columns import Narrowed
 from separatrix.matrix.types import Array
 from separatrix.solvers.l1.losses import Loss
 from separatrix.solvers.l1.solve import Solution, Solver
@@ -22,9 +23,15 @@ from separatrix.solvers.result import combined
 
 
 class _L1Path(Path[Training]):
-    """Subclasses give a solver for each problem, and `_solutions` from each."""
+    """Subclasses give `_new_solvers`, one for each problem, and `_solutions` from each."""
 
     _solvers: list[Solver]
+
+    def _prepare(self) -> None:
+        X, n_classes = self.data.X, len(self.data.classes)
+        n_classes += 2 * (self.n_fits > 1)  # A path pays for each column as a few more classes would.
+        self._used = Narrowed.whole(X) if self.estimator.trace else Narrowed.of(X, n_classes)
+        self._solvers = self._new_solvers(Design.of(self._used.X))
 
     def grid(self, count: int) -> Array:
         """From the least C that uses a column to 100 times that, or 1,000 times if rows outnumber columns."""
@@ -47,14 +54,17 @@ class _L1Path(Path[Training]):
         penalties = [self._penalty(C) for C in values]
         if not all(penalty.l1 > 0 for penalty in penalties):
             raise ValueError("An L1 penalty needs a finite C.")
+        model = partial(self._model, self.estimator, self.data.all_classes, self._used.without_rows())
         for C, parts in zip(values, zip(*self._solutions(penalties), strict=True), strict=True):
             convergence = (
                 combined([part.convergence for part in parts], self.data.classes)
                 if len(parts) > 1
                 else parts[0].convergence
             )
-            build = partial(self._model, self.estimator, self.data.all_classes, C, parts, convergence)
-            yield Point(convergence, build)
+            yield Point(convergence, partial(model, C, parts, convergence))
+
+    def _new_solvers(self, design: Design) -> list[Solver]:
+        raise NotImplementedError
 
     def _solutions(self, penalties: list[Penalty]) -> list[list[Solution]]:
         raise NotImplementedError
@@ -64,13 +74,17 @@ class _L1Path(Path[Training]):
 
     @classmethod
     def _model(
-        cls, estimator: Any, all_classes: Array | None, C: float, parts: Sequence[Solution], convergence: Any
+        cls,
+        estimator: Any,
+        all_classes: Array | None,
+        used: Narrowed,
+        C: float,
+        parts: Sequence[Solution],
+        convergence: Any,
     ) -> Any:
         model = copy(estimator)
-        planes = [part.planes() for part in parts]
-        model.coef_, model.intercept_ = (
-            planes[0] if len(parts) == 1 else map(np.concatenate, zip(*planes, strict=True))
-        )
+        coef, model.intercept_ = map(np.concatenate, zip(*(part.planes() for part in parts), strict=True))
+        model.coef_ = used.widened(coef)
         model.C, model.convergence_ = C, convergence
         model.n_iter_ = max(part.convergence.n_iter for part in parts)
         model.trace_ = [part.trace for part in parts] if model.trace else None
@@ -88,8 +102,8 @@ class L1LogisticPath(_L1Path):
     def _penalty(self, C: float) -> Penalty:
         return self.estimator.penalty_at(C, len(self.data.classes))
 
-    def _prepare(self) -> None:
-        data, estimator = self.data, self.estimator
+    def _new_solvers(self, design: Design) -> list[Solver]:
+        data, estimator, last = self.data, self.estimator, self.last
         if estimator.firth:
             raise ValueError(
                 "firth=True can't be combined with an L1 penalty. Set l1_ratio=0 or firth=False."
@@ -97,9 +111,10 @@ class L1LogisticPath(_L1Path):
         totals = np.bincount(data.labels, data.weights)
         set_priors(estimator, data, totals)
         estimator.inference_ = Inference(0.0, float(totals.sum()), SELECTED)
-        self._solvers = [self._solver(Design.of(data.X), Loss(data.labels, data.weights, len(data.classes)))]
-        if self.last is not None:
-            self._solvers[0].start_from(self.last.coef_, self.last.intercept_ - prior_shift(self.last))
+        solver = self._solver(design, Loss(data.labels, data.weights, len(data.classes)))
+        if last is not None:
+            solver.start_from(last.coef_[:, self._used.columns], last.intercept_ - prior_shift(last))
+        return [solver]
 
     def _solutions(self, penalties: list[Penalty]) -> list[list[Solution]]:
         return [self._solvers[0].solve(penalties, self.estimator.tol)]
@@ -113,18 +128,16 @@ class L1LogisticPath(_L1Path):
 class L1HingePath(_L1Path):
     """The squared hinge, for each class against the rest."""
 
-    def _prepare(self) -> None:
-        design, last = Design.of(self.data.X), self.last
-
+    def _new_solvers(self, design: Design) -> list[Solver]:
         def solver(problem: int, signs: Array) -> Solver:
             made = self._solver(
                 design, Loss((signs > 0).astype(np.intp), self.data.weights, 2, is_squared_hinge=True)
             )
-            if last is not None:
-                made.start_from(last.coef_[[problem]], last.intercept_[[problem]])
+            if (last := self.last) is not None:
+                made.start_from(last.coef_[problem, self._used.columns][None], last.intercept_[[problem]])
             return made
 
-        self._solvers = one_against_rest(self.data, self.monitor, solver)
+        return one_against_rest(self.data, self.monitor, solver)
 
     def _solutions(self, penalties: list[Penalty]) -> list[list[Solution]]:
         return one_against_rest(

@@ -12,6 +12,7 @@ from separatrix.estimators.paths.base import Data, Path
 from separatrix.estimators.weightless import weighted_priors
 from separatrix.matrix.design import Design
 from separatrix.matrix.distributed.rows import DistributedRows
+from separatrix.matrix.empty_columns import Narrowed
 from separatrix.matrix.row_space import RowSpace
 from separatrix.matrix.types import Array, Rows
 from separatrix.solvers.costs import LARGEST_FACTORISED
@@ -46,20 +47,27 @@ class _LogisticPath(Path[Data]):
 
 
 class LogisticPath(_LogisticPath[Training]):
-    """Data with few rows is rotated into their span once, where each fit would work that out again."""
+    """Under a ridge, empty columns are left out, and data with few rows is rotated into their span once."""
 
     def _prepare(self) -> None:
+        X, n_classes = self.data.X, len(self.data.classes)
+        self._used = Narrowed.of(X, n_classes) if _is_plain_ridge(self.estimator) else Narrowed.whole(X)
         may_rotate = self.n_fits > 1 and _lies_in_row_space(self.estimator)
-        self._basis = _basis_of_rows(self.data.X) if may_rotate else None
-        self._rotated = None if self._basis is None else self.data.X @ self._basis
+        self._basis = _basis_of_rows(X) if may_rotate else None
+        self._rotated = None if self._basis is None else X @ self._basis
         self._rotated_start: logistic.Start | None = None
         self._resumable: logistic.Solution | None = None
 
     def _solution(self, model: Any) -> logistic.Solution:
-        if self._basis is None or not _lies_in_row_space(model):
-            return self._solved(model, self.data.X, self._start())
-        self._rotated_start = found = self._solved(model, self._rotated, self._rotated_start)
-        return replace(found, coef=found.coef @ self._basis.T)
+        if self._basis is not None and _lies_in_row_space(model):
+            self._rotated_start = found = self._solved(model, self._rotated, self._rotated_start)
+            return replace(found, coef=found.coef @ self._basis.T)
+        used, start = self._used, self._start()
+        if used.X is self.data.X or not _is_plain_ridge(model):
+            return self._solved(model, self.data.X, start)
+        start = start and logistic.Start(start.coef[:, used.columns], start.intercept)
+        found = self._solved(model, used.X, start)
+        return replace(found, coef=used.widened(found.coef))
 
     def _solved(self, model: Any, X: Rows, start: logistic.Start | None) -> logistic.Solution:
         last, is_plain = self._resumable, not (model.firth or model.trace)
@@ -109,11 +117,15 @@ def _basis_of_rows(X: Rows) -> Array | None:
     return space.lift(np.identity(1 + space.design.shape[1]))[1:, 1:] if space.is_exact else None
 
 
+def _is_plain_ridge(model: Any) -> bool:
+    """Whether the fit has a ridge alone, and nothing but its planes refers to the columns."""
+    penalty = _penalty(model)
+    return penalty.is_rotation_invariant and not (penalty.is_zero or model.firth or model.trace)
+
+
 def _lies_in_row_space(model: Any) -> bool:
     """Whether the whole fit can be had from the centred rows' span. Under L1 it can't."""
-    penalty = _penalty(model)
-    is_ridge = penalty.is_rotation_invariant and not (penalty.is_zero or model.firth)
-    return is_ridge and model.fit_intercept and not model.trace
+    return _is_plain_ridge(model) and model.fit_intercept
 
 
 def _penalty(model: Any) -> Penalty:
