@@ -220,3 +220,9 @@ def test_dask_data_is_refused(kind):
     model, X, y = posed(kind)
     with pytest.raises(ValueError, match=r"(l1_ratio|penalty)=.* needs its rows in memory"):
         model.fit(da.from_array(X), da.from_array(y))
+
+
+def test_a_sampled_hessian_serves_as_well_on_many_rows_as_on_few():
+    model, X, y = posed("lasso", 600_000, 4)
+    few = clone(model).fit(X[:6000], y[:6000])
+    assert model.set_params(C=model.C / 100).fit(X, y).n_iter_ <= few.n_iter_ + 3

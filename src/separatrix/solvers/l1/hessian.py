@@ -17,6 +17,7 @@ from separatrix.matrix.types import Array
 from separatrix.solvers.l1.losses import Point
 
 _LARGEST_BOOST = 50.0  # More would let one row's change in the dual point exceed its residual.
+LEAST_SHARE = 3 / _LARGEST_BOOST  # Of the rows, in a sample. With fewer, that cap would shrink the matrix.
 _STRIP = 64  # Lines of the matrix in one product.
 
 
@@ -110,7 +111,7 @@ def _sample(curvatures: Array, size: int) -> tuple[Array, Array]:
         chance = min(1.0, importance[i] * size / total) if size < n else 1.0 * (importance[i] > 1e-100)
         due += chance
         rows[count], boosts[count] = i, min(1 / chance, _LARGEST_BOOST)
-        count, due = count + (due >= 1), due - (due >= 1)
+        count = min(count + 1, int(due))
     return rows[:count], boosts[:count]
 
 

@@ -18,7 +18,7 @@ from separatrix.matrix.compiled.jit import fast_jit, jit
 from separatrix.matrix.compiled.sharing import driver
 from separatrix.matrix.types import Array
 from separatrix.solvers.l1 import duality, quadratic
-from separatrix.solvers.l1.hessian import Hessian, hessian_at, to_residuals
+from separatrix.solvers.l1.hessian import LEAST_SHARE, Hessian, hessian_at, to_residuals
 from separatrix.solvers.l1.losses import Loss, Point, evaluate
 from separatrix.solvers.penalty import Penalty
 
@@ -144,7 +144,7 @@ def _descend(
     tol, is_rough = record.tol, record.is_rough
     n_sampled = _rows_to_sample(m, n, size, record.oversampling)
     if record.is_far:  # Curvatures will change by more than a small sample's error.
-        n_sampled = min(n_sampled, max(500, n_sampled // 4))
+        n_sampled = min(n_sampled, max(500, n_sampled // 4, int(LEAST_SHARE / 2 * n)))
     if columns.values.itemsize == 8:  # A sample would miss the few rows that make the data hard.
         n_sampled = _rows_to_sample(m, n, size, 1.0 * n) or n_sampled
     hessian = hessian_at(point, columns, loss.weights, is_penalised, l2, n_sampled)
@@ -187,7 +187,7 @@ def _descend(
 def _rows_to_sample(m: int, n: int, size: int, oversampling: float) -> int:
     """For a matrix of order m, where the columns store `size` values; or 0 if it is not worth forming."""
     density = size / (m * n)
-    rows = int(min(n, oversampling * (1500 + 12 * m) / density**2))
+    rows = int(min(n, oversampling * max((1500 + 12 * m) / density**2, LEAST_SHARE * n)))
     is_quick_to_use = m * m <= max(2 * size, 1e5)
     is_quick_to_form = rows * m * m <= min(max(1000 * size * density, 1e6), 2e10)
     return rows if is_quick_to_use and is_quick_to_form else 0
