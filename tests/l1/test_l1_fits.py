@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from separatrix import LinearSVC, LogisticRegression, load, save
+from separatrix import LinearSVC, LogisticRegression, load, regularization_path, save
 from separatrix.matrix.design import Design
 from separatrix.matrix.line_products import line_products
 from separatrix.solvers.l1 import solve
@@ -224,5 +224,28 @@ def test_dask_data_is_refused(kind):
 
 def test_a_sampled_hessian_serves_as_well_on_many_rows_as_on_few():
     model, X, y = posed("lasso", 600_000, 4)
-    few = clone(model).fit(X[:6000], y[:6000])
-    assert model.set_params(C=model.C / 100).fit(X, y).n_iter_ <= few.n_iter_ + 3
+    few, many = (
+        sum(each.n_iter for each in regularization_path(model, X[:n], y[:n], 8).convergences)
+        for n in (6000, len(y))
+    )
+    assert many < 1.5 * few
+
+
+@pytest.mark.parametrize("kind", ["lasso", "softmax"])
+def test_rows_that_are_badly_wrong_do_not_hold_up_the_steps(kind):
+    """Each has a column of its own, which then has a full slope and no curvature."""
+    model, X, y = posed(kind, 3000, 6, C=10, warm_start=True)
+    X = np.c_[X + 2 * np.eye(6)[y], np.eye(len(y), 6)]
+    cold = clone(model).fit(X, y)
+    own = np.eye(KINDS[kind][1])[y[:6]].T[-len(cold.coef_) :]
+    model.fit(X, y).coef_[:, 6:] = (0.5 - own) * np.geomspace(60, 400, 6)
+    assert model.fit(X, y).n_iter_ <= cold.n_iter_ + 12
+    assert model.convergence_.objective == pytest.approx(cold.convergence_.objective, rel=2e-6)
+
+
+def test_the_working_set_takes_every_column_once_the_rest_cost_little(monkeypatch):
+    sizes, check = [], solve.Solver._check
+    monkeypatch.setattr(solve.Solver, "_check", lambda *a: sizes.append(len(a[1].working)) or check(*a))
+    model, X, y = posed("lasso", 2000, 300, C=0.3)
+    assert not model.fit(X, y).coef_.all()
+    assert sizes[0] < 150 and sizes[-1] == 301

@@ -10,6 +10,7 @@ from separatrix.matrix.types import Array
 from separatrix.solvers.logistic.passes import LOG2_E, _exp2_in_place, _log1p, _log1p_to_1
 
 _PADDING = 64  # `exp2` works on whole vectors.
+_DOUBT = 0.03  # The least probability that `tempered` gives a row's own class.
 
 
 class Loss(NamedTuple):
@@ -51,6 +52,29 @@ def evaluate(loss: Loss, scores: Array) -> Point:
     else:
         value = _softmax(loss.labels, loss.weights, scores, residuals, curvatures, probabilities)
     return Point(scores, value, residuals, curvatures, probabilities)
+
+
+@driver
+def tempered(loss: Loss, point: Point) -> Point:
+    """With a floor under the logistic curvature of rows that are badly wrong.
+
+    Such a row has a full slope and next to no curvature, so Newton's step for it would be endless.
+    """
+    if loss.is_squared_hinge:
+        return point
+    curvatures, probabilities = np.empty_like(point.curvatures), np.empty_like(point.probabilities)
+    _temper(loss.labels, loss.weights, point.residuals, curvatures, probabilities)
+    return Point(point.scores, point.value, point.residuals, curvatures, probabilities)
+
+
+@fast_jit
+def _temper(labels: Array, weights: Array, residuals: Array, curvatures: Array, probabilities: Array) -> None:
+    for c in range(len(residuals)):
+        for i in range(len(labels)):
+            error = (1 - _DOUBT) * abs(residuals[c, i]) / weights[i]
+            curvatures[c, i] = weights[i] * error * (1 - error)
+            if len(probabilities):
+                probabilities[c, i] = 1 - error if labels[i] == c else error
 
 
 @fast_jit

@@ -19,7 +19,7 @@ from separatrix.matrix.compiled.sharing import driver
 from separatrix.matrix.types import Array
 from separatrix.solvers.l1 import duality, quadratic
 from separatrix.solvers.l1.hessian import LEAST_SHARE, Hessian, hessian_at, to_residuals
-from separatrix.solvers.l1.losses import Loss, Point, evaluate
+from separatrix.solvers.l1.losses import Loss, Point, evaluate, tempered
 from separatrix.solvers.penalty import Penalty
 
 # One penalty: what is asked, what a solve remembers when it pauses, and what it has found.
@@ -147,7 +147,8 @@ def _descend(
         n_sampled = min(n_sampled, max(500, n_sampled // 4, int(LEAST_SHARE / 2 * n)))
     if columns.values.itemsize == 8:  # A sample would miss the few rows that make the data hard.
         n_sampled = _rows_to_sample(m, n, size, 1.0 * n) or n_sampled
-    hessian = hessian_at(point, columns, loss.weights, is_penalised, l2, n_sampled)
+    curved = tempered(loss, point) if record.is_far else point
+    hessian = hessian_at(curved, columns, loss.weights, is_penalised, l2, n_sampled)
     is_exact, before = n_sampled in (0, n), np.inf
     record.work -= n_sampled * m * m / 32
     while True:

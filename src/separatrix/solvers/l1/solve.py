@@ -12,6 +12,7 @@ The copy is float32 unless a check fails for no other reason. The check always r
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +36,7 @@ from separatrix.solvers.trace import Step
 _WORK = 5e8  # Values read between looks at the clock: a fraction of a second.
 _LINES = 10  # Planes that a round checks at once, for little more than the cost of one.
 _SMALL = 1e5  # A working set with no more values is solved in about the time that waking a thread takes.
+_A_COLUMN = 60  # What a visit to one costs, in values read.
 _LARGE = 1.5e6  # With more, each pass over it is worth sharing.
 
 
@@ -63,7 +65,7 @@ class _Task:
     n_steps: int = 0
     n_setbacks: int = 0  # Rounds that neither closed the gap nor lowered the objective.
     is_late: bool = False
-    is_wanted: bool = True  # If not, it only leads the way to the next.
+    is_wanted: bool = True  # If not, it only leads the way to the next, and one rough round will do.
     trace: list[Step] = field(default_factory=list)
 
 
@@ -113,7 +115,8 @@ class Solver:
         """It is quickest if l1, which is never 0, falls from each penalty to the next."""
         tasks, solutions, self._least_l1 = self._tasks(penalties), [], min(each.l1 for each in penalties)
         while tasks:
-            batch = tasks[: max(1, _LINES // self._shape[0])]
+            batch = list(takewhile(lambda task: task.is_wanted, tasks[: _LINES // self._shape[0]]))
+            batch = batch or tasks[:1]
             plan = self._plan(batch, tol)
             batch = batch[:1] if plan.is_rough else batch
             self._solve_round(plan, batch)
@@ -149,21 +152,29 @@ class Solver:
         known = [self._null, *(weights for _, weights in self._trail), *(task.weights for task in batch)]
         used = np.concatenate([weights.places for weights in known if weights is not None])
         working, entering = self._slopes.working_set(used, batch[0].penalty.l1, batch[-1].penalty.l1)
-        lines, chosen = np.divmod(working, self._shape[1])
-        columns = self._store.take(chosen, lines)
+        working, columns = self._columns(working)
         errors = np.zeros(len(working))
         if columns.values.dtype == np.float32:
             weights = self._loss.weights
             errors = 2.0**-24 * np.sqrt(
-                column_loops.squares(columns._replace(lines=0 * lines), weights[None])
+                column_loops.squares(columns._replace(lines=0 * columns.lines), weights[None])
             )
             if not errors.max() < 1e-3 * np.sqrt(weights.mean()) and self._design.wild is not None:
                 self._take_more_care()
                 return self._plan(batch, tol)
-        is_rough = (
-            entering > (0.1 if column_loops.n_stored(columns) > _SMALL else 5) and not batch[0].n_setbacks
-        )
-        return _Round(working, columns, chosen > 0, is_rough, tol, errors)
+        is_growing = entering > (0.1 if column_loops.n_stored(columns) > _SMALL else 5)
+        is_rough = not batch[0].is_wanted or (is_growing and not batch[0].n_setbacks)
+        return _Round(working, columns, working % self._shape[1] > 0, is_rough, tol, errors)
+
+    def _columns(self, working: Array) -> tuple[Array, Columns]:
+        """At these places, or at all if the rest cost little: a missed weight costs a second solve."""
+        k, width = self._shape
+        lines, chosen = np.divmod(working, width)
+        size = column_loops.n_stored(columns := self._store.take(chosen, lines))
+        n_others = k * (width - 1) + len(self._null.places) - len(working)
+        if not n_others or max(k * self._design.n_stored - size, 0) + _A_COLUMN * n_others > size / 4:
+            return working, columns
+        return self._columns(np.union1d(self._null.places, np.flatnonzero(np.arange(k * width) % width)))
 
     def _solve_round(self, plan: _Round, batch: list[_Task]) -> None:
         """In two chains, whatever the number of threads. The second starts from farther off."""
@@ -231,7 +242,7 @@ class Solver:
 
     def _verdict(self, task: _Task, plan: _Round) -> str | None:
         """The task's status, or None if it needs another round."""
-        if task.gap <= plan.tol * task.objective and not plan.is_rough:
+        if not task.is_wanted or (task.gap <= plan.tol * task.objective and not plan.is_rough):
             return "optimal"
         if task.is_late:
             return "time limit"
