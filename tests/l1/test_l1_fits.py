@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from separatrix import LinearSVC, LogisticRegression, load, regularization_path, save
 from separatrix.matrix.design import Design
 from separatrix.matrix.line_products import line_products
-from separatrix.solvers.l1 import solve
+from separatrix.solvers.l1 import centring, solve
 from separatrix.solvers.monitor import Monitor
 
 KINDS = {
@@ -249,3 +249,23 @@ def test_the_working_set_takes_every_column_once_the_rest_cost_little(monkeypatc
     model, X, y = posed("lasso", 2000, 300, C=0.3)
     assert not model.fit(X, y).coef_.all()
     assert sizes[0] < 150 and sizes[-1] == 301
+
+
+@pytest.mark.parametrize("l2", [0.0, 0.4])
+@pytest.mark.parametrize("k", [3, 4, 9])
+def test_centring_finds_the_least_penalty_of_each_whole_column(k, l2):
+    chosen = np.tile(np.arange(6), k)[:-1]  # The last class lacks the last column.
+    start = np.random.default_rng(k).normal(1, 2, len(chosen))
+    centring.centre(w := start.copy(), groups := centring.whole_columns(chosen, k), 1.0, l2)
+    assert_array_equal(chosen[groups], np.repeat([[1], [2], [3], [4]], k, axis=1))
+    assert_array_equal(np.delete(w, groups), np.delete(start, groups))
+    assert_allclose(np.diff(w[groups]), np.diff(start[groups]), atol=1e-12)
+    shifted = w[groups] + np.linspace(-8, 8, 1601)[:, None, None]
+    penalties = (abs(shifted) + l2 / 2 * shifted**2).sum(axis=2)
+    assert_allclose(penalties[800], penalties.min(axis=0), atol=1e-6)
+
+
+def test_softmax_converges_on_many_columns_that_nearly_separate_the_classes():
+    model, X, y = posed("softmax", 1800, 430, seed=598, C=150, fit_intercept=False)
+    assert model.fit(X, y).convergence_.status == "optimal" and model.n_iter_ < 150
+    assert not np.median(model.coef_, axis=0).any()

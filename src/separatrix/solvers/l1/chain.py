@@ -19,11 +19,12 @@ class Chain(NamedTuple):
     records: Array
     weights: Array
     duals: Array  # Of the penalties alone.
+    groups: Array  # Of the weights, as `centring.whole_columns` gives them.
 
 
 def follow(loss: Loss, columns: Columns, is_penalised: Array, chain: Chain, first: int, work: float) -> int:
     """Solve from record `first` on, for about so much work. Returns the first that isn't done."""
-    records, weights, duals = chain
+    records, weights, duals, groups = chain
     left = work
     for at in range(first, len(records)):
         record = records[at]
@@ -31,7 +32,7 @@ def follow(loss: Loss, columns: Columns, is_penalised: Array, chain: Chain, firs
             _extrapolate(chain, at, loss.is_squared_hinge)
         record.has_start, record.work = True, work
         problem = newton.Problem(loss, columns, is_penalised, record.l1, record.l2)
-        newton.minimise(problem, weights[at], record, duals[at - N_EARLIER])
+        newton.minimise(problem, groups, weights[at], record, duals[at - N_EARLIER])
         left -= work - record.work
         if left <= 0 or not record.is_finished:
             return at + 1 if record.is_finished else at

@@ -17,7 +17,7 @@ from separatrix.matrix.column_loops import Columns, combination, n_stored, produ
 from separatrix.matrix.compiled.jit import fast_jit, jit
 from separatrix.matrix.compiled.sharing import driver
 from separatrix.matrix.types import Array
-from separatrix.solvers.l1 import duality, quadratic
+from separatrix.solvers.l1 import centring, duality, quadratic
 from separatrix.solvers.l1.hessian import LEAST_SHARE, Hessian, hessian_at, to_residuals
 from separatrix.solvers.l1.losses import Loss, Point, evaluate, tempered
 from separatrix.solvers.penalty import Penalty
@@ -36,6 +36,7 @@ _ROUGH, _FAR = 0.03, 3e-3  # Relative distances: where a rough solve ends, and w
 # The loss's share of the gap allowed. The hinge's steps soon become exact, so its share can be small.
 _LOSS_SHARE, _HINGE_SHARE = 0.45, 0.05
 _SLOW = 0.4  # A sample is too small if a step leaves this much of the distance.
+_MOST_LOOSE_STEPS = 20  # On a smooth loss, more mean an ill-conditioned Hessian: loose solves gain little.
 _PATIENCE = 10  # Steps in a row that may bring no progress.
 _NOISE = 1e-13  # The share of a long sum that may be rounding.
 _LONGEST_SUBPROBLEM = 5e8  # In values read.
@@ -62,16 +63,18 @@ def new_records(penalties: Sequence[Penalty], tol: float, is_rough: bool) -> Arr
 
 
 @driver
-def minimise(problem: Problem, w: Array, record: Any, dual_out: Array) -> None:
+def minimise(problem: Problem, groups: Array, w: Array, record: Any, dual_out: Array) -> None:
     """Improve w in place until the gap is `tol` of the objective, progress ends, or the work is spent.
 
     The record gets the loss, and its gap with the dual point that is written to `dual_out`.
+    `groups` are `centring.whole_columns`.
     """
     loss, columns, is_penalised, l1, l2 = problem
     k, n = dual_out.shape
     point = evaluate(loss, combination(columns, w, k, n))
     dual, loss_gap = point.residuals, np.inf
     while record.work > 0 and not record.is_finished:
+        centring.centre(w, groups, l1, l2)
         slopes = products(columns, point.residuals)
         active = _choose(w, slopes, is_penalised, l1)
         part, smaller = w[active], Problem(loss, subset(columns, active), is_penalised[active], l1, l2)
@@ -164,12 +167,16 @@ def _descend(
         record.is_finished |= is_rough and not record.is_far
         # An exact Hessian squares the relative distance. Only a last step needs its subproblem solved well.
         may_be_last = not is_rough and distance < max(4 * goal, is_exact * np.sqrt(tol) / 2 * objective)
+        is_dragging = record.n_steps > _MOST_LOOSE_STEPS and not loss.is_squared_hinge
         if not may_be_last:
-            _loosen(tolerances, hessian.diagonal, (0.3 if n_sampled else 0.5) * np.sqrt(distance / m))
+            share = 0.02 if is_dragging else 0.3 if n_sampled else 0.5
+            _loosen(tolerances, hessian.diagonal, share * np.sqrt(distance / m))
         cost, target = m * m if n_sampled else 2 * size, w.copy()
         most = int(min(20 + 10 * m, max(3, _LONGEST_SUBPROBLEM / cost)))
         allowed = np.inf if loss.is_squared_hinge else _LOSS_SHARE * goal
-        count = quadratic.minimise(hessian, target, gradient.copy(), thresholds, tolerances, allowed, most)
+        count = quadratic.minimise(
+            hessian, target, gradient.copy(), thresholds, tolerances, np.inf if is_dragging else allowed, most
+        )
         record.work -= count * cost + 3 * size + 20 * k * n + 5000
         change, start = combination(columns, _plus(target, -1.0, np.ones(m), w), k, n), point
         point = Point(*_line_search(loss, hessian, start, change, w, target, gradient, thresholds))

@@ -24,7 +24,7 @@ from separatrix.matrix.column_store import ColumnStore
 from separatrix.matrix.design import Design
 from separatrix.matrix.line_products import line_products
 from separatrix.matrix.types import Array
-from separatrix.solvers.l1 import duality, newton
+from separatrix.solvers.l1 import centring, duality, newton
 from separatrix.solvers.l1.chain import N_EARLIER, Chain, follow, follow_on_one_thread
 from separatrix.solvers.l1.losses import Loss, evaluate, null_intercepts
 from separatrix.solvers.l1.working_set import Slopes, Weights
@@ -200,7 +200,8 @@ class Solver:
         for row, start in enumerate(starts):
             if start is not None:
                 weights[row, plan.working.searchsorted(start.places)] = start.values
-        return Chain(records, weights, duals)
+        groups = centring.whole_columns(plan.working % self._shape[1], self._shape[0])
+        return Chain(records, weights, duals, groups)
 
     def _follow(self, run: Callable[..., int], plan: _Round, tasks: list[_Task], duals: Array) -> Chain:
         chain, at = self._new_chain(plan, tasks, duals), N_EARLIER
