@@ -12,7 +12,6 @@ The copy is float32 unless a check fails for no other reason. The check always r
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -65,7 +64,7 @@ class _Task:
     n_steps: int = 0
     n_setbacks: int = 0  # Rounds that neither closed the gap nor lowered the objective.
     is_late: bool = False
-    is_wanted: bool = True  # If not, it only leads the way to the next, and one rough round will do.
+    is_wanted: bool = True  # If not, it only leads the way to the next.
     trace: list[Step] = field(default_factory=list)
 
 
@@ -115,8 +114,7 @@ class Solver:
         """It is quickest if l1, which is never 0, falls from each penalty to the next."""
         tasks, solutions, self._least_l1 = self._tasks(penalties), [], min(each.l1 for each in penalties)
         while tasks:
-            batch = list(takewhile(lambda task: task.is_wanted, tasks[: _LINES // self._shape[0]]))
-            batch = batch or tasks[:1]
+            batch = tasks[: 1 if self._needs_one_round(tasks[0]) else max(1, _LINES // self._shape[0])]
             plan = self._plan(batch, tol)
             batch = batch[:1] if plan.is_rough else batch
             self._solve_round(plan, batch)
@@ -139,6 +137,10 @@ class Solver:
             tasks.append(_Task(penalty))
             l1 = penalty.l1 / 5
         return tasks
+
+    def _needs_one_round(self, task: _Task) -> bool:
+        """A stepping stone may be rough, unless it is quick to solve, or wild cells make it a poor start."""
+        return not task.is_wanted and self._design.n_stored > _SMALL and self._clipping is None
 
     def _survey(self, scores: Array) -> tuple[float, Slopes]:
         point = evaluate(self._loss, scores)
@@ -163,7 +165,7 @@ class Solver:
                 self._take_more_care()
                 return self._plan(batch, tol)
         is_growing = entering > (0.1 if column_loops.n_stored(columns) > _SMALL else 5)
-        is_rough = not batch[0].is_wanted or (is_growing and not batch[0].n_setbacks)
+        is_rough = self._needs_one_round(batch[0]) or (is_growing and not batch[0].n_setbacks)
         return _Round(working, columns, working % self._shape[1] > 0, is_rough, tol, errors)
 
     def _columns(self, working: Array) -> tuple[Array, Columns]:
@@ -201,6 +203,8 @@ class Solver:
             if start is not None:
                 weights[row, plan.working.searchsorted(start.places)] = start.values
         groups = centring.whole_columns(plan.working % self._shape[1], self._shape[0])
+        if self._clipping is not None:  # Wild cells would magnify a shift's rounding.
+            groups = groups[:0]
         return Chain(records, weights, duals, groups)
 
     def _follow(self, run: Callable[..., int], plan: _Round, tasks: list[_Task], duals: Array) -> Chain:
@@ -243,7 +247,7 @@ class Solver:
 
     def _verdict(self, task: _Task, plan: _Round) -> str | None:
         """The task's status, or None if it needs another round."""
-        if not task.is_wanted or (task.gap <= plan.tol * task.objective and not plan.is_rough):
+        if self._needs_one_round(task) or (task.gap <= plan.tol * task.objective and not plan.is_rough):
             return "optimal"
         if task.is_late:
             return "time limit"
