@@ -28,7 +28,14 @@ MODELS = [
     sx.WidrowHoff(max_iter=2),
     sx.HoKashyap(max_iter=2),
 ]
-NARROWING = sx.LinearSVC, sx.LeastSquaresClassifier, sx.Perceptron, sx.WidrowHoff, sx.HoKashyap
+NARROWING = (
+    sx.LinearSVC,
+    sx.LogisticRegression,
+    sx.LeastSquaresClassifier,
+    sx.Perceptron,
+    sx.WidrowHoff,
+    sx.HoKashyap,
+)
 
 
 def wide(width, n_classes=2):
