@@ -45,6 +45,13 @@ def wide(width, n_classes=2):
     return X, np.arange(24) % n_classes
 
 
+def with_columns_in_use(X):
+    """The estimate is for those. One long row and many like rows send a fit by different routes."""
+    (n, d), columns = X.shape, np.arange(X.shape[1])
+    spread = sparse.csr_array((columns % 5 / np.sqrt(d), (columns % n, columns)), X.shape)
+    return [sparse.vstack([X[:-1], columns[None] % 5.0], "csr"), X + spread]
+
+
 def tall(n, n_classes):
     random, y = np.random.default_rng(0), np.arange(n) % n_classes
     return random.normal(size=(n, 3)) + 3 * random.normal(size=(n_classes, 3))[y], y
@@ -68,10 +75,9 @@ def one_gigabyte(monkeypatch):
 @pytest.mark.parametrize("table", [wide(100_000), wide(30_000, 8), tall(6000, 20)], ids=["2", "8", "20"])
 def test_the_estimate_is_near_the_peak(model, table):
     X, y = table
-    if isinstance(model, NARROWING) and sparse.issparse(X):  # The estimate is for columns that are in use.
-        X = sparse.vstack([X[:-1], np.arange(X.shape[1])[None] % 5.0], "csr")
+    forms = with_columns_in_use(X) if isinstance(model, NARROWING) and sparse.issparse(X) else [X]
     model = clone(model).set_params(n_jobs=1)
-    peak = peak_of_fit(model, X, y)
+    peak = max(peak_of_fit(model, each, y) for each in forms)
     estimate = 8 * sum(values_needed(model, Size(*X.shape, y.max() + 1)))
     assert estimate / 3 <= peak <= 1.2 * estimate + 2e6
 
