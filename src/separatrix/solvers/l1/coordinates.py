@@ -16,6 +16,7 @@ from separatrix.matrix.types import Array
 from separatrix.solvers.l1.hessian import Hessian
 from separatrix.solvers.sampling import shuffle
 
+VISIT_COST = 60  # Of reaching a column, in values read.
 _OVER_RELAXATION = 1.25
 _LAG = 3  # Full passes over which momentum is measured. Over fewer, the random order hides it.
 _INTERCEPT, _CHANGE = range(2)  # Places in a state's `totals`.
@@ -166,7 +167,7 @@ def _start(hessian: Hessian, w: Array, slopes: Array, is_centred: bool) -> _Stat
         means[a], offsets[a] = means[a] / diagonal[0], slopes[a] - hessian.ridge[a] * w[a]
         curvatures[a] = max(diagonal[a] - diagonal[0] * means[a] ** 2, 1e-5 * diagonal[a])
         length = columns.stops[a] - columns.starts[a]
-        costs[a] = 60 + length * (0.12 if length == n else 1.0)
+        costs[a] = VISIT_COST + length * (0.12 if length == n else 1.0)
     scores, totals = np.zeros((k + (k > 1), n), dtype), np.array([slopes[0] * is_centred, 0.0])
     return _State(
         scaled(columns, factors), scores, roots, means, offsets, curvatures, costs, np.zeros(m), totals

@@ -25,6 +25,7 @@ from separatrix.matrix.line_products import line_products
 from separatrix.matrix.types import Array
 from separatrix.solvers.l1 import centring, duality, newton
 from separatrix.solvers.l1.chain import N_EARLIER, Chain, follow, follow_on_one_thread
+from separatrix.solvers.l1.coordinates import VISIT_COST
 from separatrix.solvers.l1.losses import Loss, evaluate, null_intercepts
 from separatrix.solvers.l1.working_set import Slopes, Weights
 from separatrix.solvers.monitor import Monitor
@@ -35,7 +36,6 @@ from separatrix.solvers.trace import Step
 _WORK = 5e8  # Values read between looks at the clock: a fraction of a second.
 _LINES = 10  # Planes that a round checks at once, for little more than the cost of one.
 _SMALL = 1e5  # A working set with no more values is solved in about the time that waking a thread takes.
-_A_COLUMN = 60  # What a visit to one costs, in values read.
 _LARGE = 1.5e6  # With more, each pass over it is worth sharing.
 
 
@@ -174,7 +174,7 @@ class Solver:
         lines, chosen = np.divmod(working, width)
         size = column_loops.n_stored(columns := self._store.take(chosen, lines))
         n_others = k * (width - 1) + len(self._null.places) - len(working)
-        if not n_others or max(k * self._design.n_stored - size, 0) + _A_COLUMN * n_others > size / 4:
+        if not n_others or max(k * self._design.n_stored - size, 0) + VISIT_COST * n_others > size / 4:
             return working, columns
         return self._columns(np.union1d(self._null.places, np.flatnonzero(np.arange(k * width) % width)))
 
